@@ -1,0 +1,116 @@
+// Package nodemarks is the only code that patches Nodes.
+//
+// Each owner declares the whole of what it wants on a Node, as often as it
+// likes: declaring again puts back what someone took off, and costs no request
+// if nothing is amiss. One annotation remembers each owner's marks and what
+// they cover. So a mark that two owners want stays until both have let go, what
+// an operator set is there again afterwards, and any process can undo it all.
+package nodemarks
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/kubernetes"
+)
+
+const (
+	patchTimeout = 10 * time.Second
+	// A new Node is written by its kubelet and three controllers at once.
+	maxAttempts = 10
+)
+
+// ErrChanged means that the Node is no longer the one that the caller decided
+// about: another has taken its name, or a [Require] does not hold.
+var ErrChanged = errors.New("the Node has changed")
+
+// Owner names a part of warmscaler that marks Nodes. The names are stored.
+type Owner string
+
+// The owners.
+const (
+	Templates   Owner = "templates"
+	Termination Owner = "termination"
+	WarmPool    Owner = "warmpool"
+)
+
+// Marks is what one owner wants on a Node.
+type Marks struct {
+	Labels map[string]string
+	// HiddenLabels are taken off the Node, and put back on release.
+	HiddenLabels []string
+	Annotations  map[string]string
+	Taints       []corev1.Taint
+	Cordon       bool
+	// Finalizers are not added to a Node that is already being deleted.
+	Finalizers []string
+}
+
+// Apply makes the edits in one patch and returns the Node as it then is. node
+// may come from a cache and is not changed. If it proves stale, the edits are
+// made again on a fresh copy. A Node that has gone gives a NotFound error.
+func Apply(ctx context.Context, client kubernetes.Interface, node *corev1.Node, edits ...Edit) (*corev1.Node, error) {
+	ctx, cancel := context.WithTimeout(ctx, patchTimeout)
+	defer cancel()
+	current := node
+	for attempt := 1; ; attempt++ {
+		patched, err := patch(ctx, client, current, edits)
+		if err == nil {
+			return patched, nil
+		}
+		if apierrors.IsConflict(err) && attempt < maxAttempts {
+			current, err = client.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{})
+		}
+		if err == nil && current.UID != node.UID {
+			err = ErrChanged
+		}
+		if err != nil {
+			return nil, fmt.Errorf("mark Node %s: %w", node.Name, err)
+		}
+	}
+}
+
+func patch(ctx context.Context, client kubernetes.Interface, node *corev1.Node, edits []Edit) (*corev1.Node, error) {
+	wanted, changed, err := edited(node, edits)
+	if err != nil || !changed {
+		return node, err
+	}
+	// Left out of the original, the version lands in the patch as its precondition.
+	original := node.DeepCopy()
+	original.ResourceVersion = ""
+	from, err := json.Marshal(original)
+	if err != nil {
+		return nil, err
+	}
+	to, err := json.Marshal(wanted)
+	if err != nil {
+		return nil, err
+	}
+	body, err := strategicpatch.CreateTwoWayMergePatch(from, to, corev1.Node{})
+	if err != nil {
+		return nil, err
+	}
+	return client.CoreV1().Nodes().Patch(ctx, node.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{})
+}
+
+// Has reports whether owner has marks on the Node.
+func Has(node *corev1.Node, owner Owner) bool {
+	r, _ := recordOf(node)
+	return len(r.Owners[owner]) > 0
+}
+
+// Unmarked returns a copy of the Node as it would be without our marks.
+func Unmarked(node *corev1.Node) *corev1.Node {
+	r, _ := recordOf(node)
+	bare := node.DeepCopy()
+	r.uncover(fieldsOf(node)).writeTo(bare)
+	return bare
+}

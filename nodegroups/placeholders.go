@@ -21,8 +21,10 @@ type placeholder struct {
 }
 
 func newPlaceholder(zone string, since time.Time) placeholder {
-	return placeholder{serial: strings.ToLower(rand.Text()[:10]), zone: zone, since: since}
+	return placeholder{serial: newSerial(), zone: zone, since: since}
 }
+
+func newSerial() string { return strings.ToLower(rand.Text()[:10]) }
 
 func (p placeholder) providerID(nodeGroup string) string {
 	return "aws:///" + p.zone + placeholderMark + nodeGroup + "-" + p.serial
@@ -38,3 +40,17 @@ func parsePlaceholder(providerID string) (nodeGroup string, ok bool) {
 	}
 	return rest[:dash], true
 }
+
+// placeholders returns the provider ids of the node group's placeholders.
+func (ng *NodeGroup) placeholders() []string {
+	var ids []string
+	for _, m := range ng.Members {
+		if _, ok := parsePlaceholder(m.ProviderID); ok {
+			ids = append(ids, m.ProviderID)
+		}
+	}
+	return ids
+}
+
+// serialOf returns the serial in a placeholder's provider id.
+func serialOf(providerID string) string { return providerID[strings.LastIndexByte(providerID, '-')+1:] }

@@ -18,8 +18,12 @@ const (
 	MaxLaunchBatch    = 100
 )
 
-// ErrNoSuchInstance means that the instance is in no group, or no longer.
-var ErrNoSuchInstance = errors.New("no such instance in Auto Scaling")
+var (
+	// ErrNoSuchInstance means that the instance is in no group, or no longer.
+	ErrNoSuchInstance = errors.New("no such instance in Auto Scaling")
+	// ErrNotInService means that an instance's protection cannot be changed.
+	ErrNotInService = errors.New("an instance is not in service in the group")
+)
 
 // SetDesiredCapacity overwrites a group's desired capacity. AWS offers no
 // compare-and-swap.
@@ -35,9 +39,9 @@ func (c *Client) SetDesiredCapacity(ctx context.Context, group string, desired i
 }
 
 // SetProtection switches scale-in protection for up to MaxProtectBatch
-// instances. One that is not in service makes the whole call invalid.
+// instances. One that is not in service voids the call with ErrNotInService.
 func (c *Client) SetProtection(ctx context.Context, group string, ids []InstanceID, protected bool) error {
-	return c.write(ctx, "SetInstanceProtection", logrus.Fields{"group": group, "instances": ids, "protected": protected}, func(ctx context.Context) error {
+	err := c.write(ctx, "SetInstanceProtection", logrus.Fields{"group": group, "instances": ids, "protected": protected}, func(ctx context.Context) error {
 		_, err := c.autoscaling.SetInstanceProtection(ctx, &autoscaling.SetInstanceProtectionInput{
 			AutoScalingGroupName: &group,
 			InstanceIds:          idStrings(ids),
@@ -45,6 +49,10 @@ func (c *Client) SetProtection(ctx context.Context, group string, ids []Instance
 		})
 		return err
 	})
+	if says(err, "is not in InService") || says(err, "is not part of Auto Scaling group") {
+		return fmt.Errorf("%w: %w", ErrNotInService, err)
+	}
+	return err
 }
 
 // Terminate terminates one instance and leaves desired capacity alone, so it

@@ -1,0 +1,152 @@
+package nodegroups
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/internal/records"
+)
+
+// departureTimeout ends our attempts on an instance that AWS will not terminate.
+const departureTimeout = 5 * time.Minute
+
+// Settle runs the fleet until every recorded resize is finished or undone and
+// our scale-in protection is off. It stands in for Load and Run.
+func (f *Fleet) Settle(ctx context.Context) error {
+	if err := f.Load(ctx); err != nil {
+		return err
+	}
+	running, stop := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		f.Run(running)
+	}()
+	defer func() {
+		stop()
+		<-stopped
+	}()
+	for len(f.intents.All()) > 0 && !f.cfg.Cloud.DryRun() {
+		if err := sleep(ctx, retryEvery); err != nil {
+			return fmt.Errorf("%d groups are still in the middle of a resize: %w", len(f.intents.All()), err)
+		}
+	}
+	return nil
+}
+
+// settle takes a group's recorded resize a step towards its end. Every replica
+// does so after each poll, whichever of them began it.
+func (f *Fleet) settle(ctx context.Context, st *state) {
+	defer f.update(st, func() { st.settling.running = false })
+	if f.cfg.Cloud.DryRun() || !st.resizing.TryLock() {
+		return
+	}
+	defer st.resizing.Unlock()
+	step, cancel := context.WithTimeout(ctx, resizeTimeout)
+	defer cancel()
+
+	r, err := f.begin(step, st)
+	if err == nil && r.intent.Pending == nil && r.revision != "" {
+		err = r.settle(step)
+		if r.locked {
+			r.release(step)
+		}
+	}
+	if !errors.Is(err, ErrBusy) && !errors.Is(err, records.ErrConflict) {
+		f.warn(ctx, st.name, err, "Cannot finish a resize yet")
+	}
+}
+
+func (r *resize) settle(ctx context.Context) error {
+	if err := r.settleDepartures(ctx); err != nil {
+		return err
+	}
+	i := &r.intent
+	if i.Guard.Up {
+		if s, err := r.size(); err == nil && r.hasNewSurplus(s) {
+			return r.keepSurplus(ctx, s)
+		}
+		if len(i.outstanding()) > 0 || r.reading.mayPredate(i.WrittenAt) {
+			return nil
+		}
+		return r.liftGuard(ctx)
+	}
+	if !r.locked && len(i.Leaving)+len(i.Guard.Protected) == 0 && i.outdatedBy(r.reading) {
+		return r.fleet.intents.Delete(ctx, r.state.name, r.revision)
+	}
+	return nil
+}
+
+// hasNewSurplus reports whether our write has left the group with more
+// instances than its target: one was launched after we read it.
+func (r *resize) hasNewSurplus(s size) bool {
+	ourWriteStands := r.intent.apply(r.reading).Desired == r.intent.Desired && !r.intent.WrittenAt.IsZero()
+	return ourWriteStands && s.live > s.target+r.intent.Guard.Slack && s.target < s.max
+}
+
+// keepSurplus raises the target to cover the instances that we did not know of.
+// Left to AWS, one might be running pods by the time it was taken.
+func (r *resize) keepSurplus(ctx context.Context, s size) error {
+	nodes := min(s.live-r.intent.Guard.Slack, s.max)
+	if err := r.setDesired(ctx, r.plan(bySetting, s, nodes), s); err != nil {
+		return err
+	}
+	r.fleet.cfg.Events.Group(r.state.name, cluster.Normal, "LaunchKept",
+		fmt.Sprintf("Raised the target from %d to %d to keep what AWS launched during a resize", s.target, nodes))
+	return nil
+}
+
+// settleDepartures sees to the instances that are off the target but still in
+// the group: it notes those that have gone, spares those that are at work
+// again, and terminates those that AWS will not take.
+func (r *resize) settleDepartures(ctx context.Context) error {
+	now, changed := time.Now(), false
+	var staying []cloud.InstanceID
+	for _, id := range r.intent.outstanding() {
+		d := r.intent.Leaving[id]
+		instance, listed := find(r.reading.Instances, id)
+		switch mark := r.drainMark(id); {
+		case !listed || !instance.State.Counts():
+			r.markGone(id)
+		case (mark != "" && mark != d.Mark) || now.Sub(d.Since) > departureTimeout:
+			r.log.WithField("instance", id).Warn("Keeping an instance that was to be removed")
+			delete(r.intent.Leaving, id)
+		default:
+			staying = append(staying, id)
+			continue
+		}
+		changed = true
+	}
+
+	due := r.dueForTermination(staying, now)
+	if !changed && len(due) == 0 {
+		return nil
+	}
+	if err := r.save(ctx); err != nil {
+		return err
+	}
+	for _, id := range due {
+		if r.intent.Leaving[id].ToPool {
+			r.announceNoReuse(id, "AWS has not taken it, or desired capacity rose before it did")
+		}
+	}
+	r.terminateSurplus(ctx, due)
+	return nil
+}
+
+func (r *resize) dueForTermination(staying []cloud.InstanceID, now time.Time) []cloud.InstanceID {
+	// With no surplus left, AWS has no reason to take anything.
+	s, err := r.size()
+	calledOff := err == nil && s.live+len(staying) <= s.target
+	var due []cloud.InstanceID
+	for _, id := range staying {
+		if d := r.intent.Leaving[id]; !now.Before(d.TerminateAt) || (d.ToPool && calledOff) {
+			due = append(due, id)
+		}
+	}
+	return due
+}

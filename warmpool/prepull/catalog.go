@@ -1,0 +1,138 @@
+package prepull
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/warmscaler/warmscaler/internal/records"
+)
+
+const (
+	catalogKind    = "images"
+	catalogVersion = 1
+)
+
+// Catalog remembers the images that each group's pods have used.
+//
+// Use is judged by pods and not by what is on a disk: an image that we have
+// pre-pulled is on every disk, and would never be forgotten.
+type Catalog struct {
+	client kubernetes.Interface
+	store  *records.Store[[]Image]
+
+	mu sync.Mutex
+	// pulling holds, by group, the images that the last sample found in a pod
+	// but not yet on a disk. A short job may be gone by the time its size shows.
+	pulling map[string][]string
+}
+
+// NewCatalog returns a catalog kept in namespace. Call Load first.
+func NewCatalog(client kubernetes.Interface, namespace string) *Catalog {
+	return &Catalog{
+		client:  client,
+		store:   records.New[[]Image](client, namespace, catalogKind, catalogVersion, nil),
+		pulling: map[string][]string{},
+	}
+}
+
+// Load reads what was learned before, and returns the groups that it is about.
+func (c *Catalog) Load(ctx context.Context) (groups []string, err error) {
+	if err := c.store.Load(ctx); err != nil {
+		return nil, err
+	}
+	for group := range c.store.All() {
+		groups = append(groups, group)
+	}
+	return groups, nil
+}
+
+// Images returns the group's images, those most worth pulling first.
+func (c *Catalog) Images(group string) []Image { return c.store.Get(group).Value }
+
+// Learn looks at the pods on some of the group's Nodes.
+func (c *Catalog) Learn(ctx context.Context, group string, nodeNames []string) error {
+	var used []string
+	sizes := map[string]int64{}
+	for _, name := range nodeNames {
+		images, err := c.sample(ctx, name, sizes)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("learn the images of Node %s: %w", name, err)
+		}
+		used = append(used, images...)
+	}
+
+	inUse := map[string]int64{}
+	c.mu.Lock()
+	for _, image := range slices.Concat(used, c.pulling[group]) {
+		if size, ok := sizes[image]; ok {
+			inUse[image] = size
+		}
+	}
+	c.pulling[group] = slices.DeleteFunc(used, func(image string) bool { return inUse[image] > 0 })
+	c.mu.Unlock()
+
+	old := c.store.Get(group)
+	images := merge(old.Value, inUse, time.Now())
+	if slices.Equal(images, old.Value) {
+		return nil
+	}
+	_, err := c.store.Put(ctx, group, images, old.Revision)
+	return err
+}
+
+// Forget drops what is known of the group.
+func (c *Catalog) Forget(ctx context.Context, group string) error {
+	c.mu.Lock()
+	delete(c.pulling, group)
+	c.mu.Unlock()
+	if old := c.store.Get(group); old.Revision != "" {
+		return c.store.Delete(ctx, group, old.Revision)
+	}
+	return nil
+}
+
+// sample returns the images of a Node's workloads, and adds to sizes those on its disk.
+func (c *Catalog) sample(ctx context.Context, nodeName string, sizes map[string]int64) ([]string, error) {
+	// The API server's cache is recent enough, and spares etcd.
+	node, err := c.client.CoreV1().Nodes().Get(ctx, nodeName, metav1.GetOptions{ResourceVersion: "0"})
+	if err != nil {
+		return nil, err
+	}
+	for _, image := range node.Status.Images {
+		for _, name := range image.Names {
+			sizes[canonical(name)] = image.SizeBytes
+		}
+	}
+	pods, err := c.client.CoreV1().Pods("").List(ctx, metav1.ListOptions{
+		FieldSelector:   fields.OneTermEqualSelector("spec.nodeName", nodeName).String(),
+		ResourceVersion: "0",
+	})
+	if err != nil {
+		return nil, err
+	}
+	var images []string
+	for i := range pods.Items {
+		if pod := &pods.Items[i]; isWorkload(pod) {
+			for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+				images = append(images, canonical(container.Image))
+			}
+		}
+	}
+	return images, nil
+}
+
+// isWorkload leaves out the pods that run on a warming node by themselves.
+func isWorkload(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return !static && pod.Labels[InstanceLabel] == "" && (owner == nil || owner.Kind != "DaemonSet")
+}

@@ -40,6 +40,7 @@ func (st *state) addNodeGroups(g *Group, d Discovery) {
 			whole.Warm++
 		}
 	}
+	whole.Warm = max(0, whole.Warm-len(st.placeholders))
 }
 
 // bounds returns the group's limits in nodes. Those of --nodes cannot reach

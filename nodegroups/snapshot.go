@@ -54,7 +54,7 @@ type NodeGroup struct {
 	Min, Max, Target int
 	// Members has one entry for each node of Target, and those being deleted.
 	Members []Member
-	// Warm counts the pool instances that are ready to start.
+	// Warm counts the pool instances that are ready to start and not yet spoken for.
 	Warm int
 }
 

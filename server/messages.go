@@ -1,0 +1,37 @@
+package server
+
+import (
+	"github.com/warmscaler/warmscaler/nodegroups"
+	pb "github.com/warmscaler/warmscaler/server/providerpb"
+)
+
+// Cluster Autoscaler's classes of instance error.
+const (
+	classOutOfResources = 1
+	classOther          = 99
+)
+
+// nodeGroupMessage gives the empty group, which means "not ours", for nil.
+func nodeGroupMessage(ng *nodegroups.NodeGroup) *pb.NodeGroup {
+	if ng == nil {
+		return &pb.NodeGroup{}
+	}
+	return &pb.NodeGroup{Id: ng.ID, MinSize: int32(ng.Min), MaxSize: int32(ng.Max), Debug: ng.ID}
+}
+
+var instanceStates = [...]pb.InstanceStatus_InstanceState{
+	nodegroups.Running:  pb.InstanceStatus_instanceRunning,
+	nodegroups.Creating: pb.InstanceStatus_instanceCreating,
+	nodegroups.Deleting: pb.InstanceStatus_instanceDeleting,
+}
+
+func instanceMessage(m nodegroups.Member) *pb.Instance {
+	status := &pb.InstanceStatus{InstanceState: instanceStates[m.Phase]}
+	if f := m.Failure; f != nil {
+		status.ErrorInfo = &pb.InstanceErrorInfo{ErrorCode: string(f.Code), ErrorMessage: f.Message, InstanceErrorClass: classOther}
+		if f.Code.OutOfResources() {
+			status.ErrorInfo.InstanceErrorClass = classOutOfResources
+		}
+	}
+	return &pb.Instance{Id: m.ProviderID, Status: status}
+}

@@ -25,8 +25,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 )
+
+// client-go paces its error logging by the time since the last error, starting
+// from the real clock. Under a bubble's clock, which starts in the year 2000,
+// the first failed watch would sleep for decades. Only the logging is kept.
+func init() {
+	utilruntime.ErrorHandlers = utilruntime.ErrorHandlers[:1] //nolint:reassign // the variable is the only switch
+}
 
 type object interface {
 	runtime.Object

@@ -1,0 +1,39 @@
+{{- $name := include "warmscaler.name" . -}}
+{{- $state := include "warmscaler.stateNamespace" . -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "warmscaler.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
+---
+{{ include "warmscaler.binding" (list $name "" .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ $state | quote }}
+  labels: {{- include "warmscaler.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [warmscaler], verbs: [get, update]}
+---
+{{ include "warmscaler.binding" (list $name $state .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-prepull
+  namespace: {{ .Values.prepull.namespace | quote }}
+  labels: {{- include "warmscaler.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+---
+{{ include "warmscaler.binding" (list (print $name "-prepull") .Values.prepull.namespace .) }}

@@ -1,0 +1,130 @@
+# Required. Groups tagged k8s.io/cluster-autoscaler/enabled and
+# k8s.io/cluster-autoscaler/<clusterName> are discovered.
+clusterName: ""
+# Required.
+awsRegion: ""
+# The IAM role, for IRSA. EKS Pod Identity needs no value here.
+awsRoleArn: ""
+
+image:
+  # Required: where you pushed the image with `make image IMAGE=...`.
+  repository: ""
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # Beats the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# sidecar:    Cluster Autoscaler, with warmscaler beside it on loopback.
+# standalone: warmscaler alone, behind mutual TLS, for your own Cluster Autoscaler release.
+mode: sidecar
+# Log every write and make none. Cluster Autoscaler is left out, because it
+# would drain nodes all the same.
+dryRun: false
+
+autoDiscovery:
+  enabled: true
+  # KEY or KEY=VALUE. These replace the two tags that clusterName gives.
+  tags: []
+# Groups by name, as in {name: ci, minSize: 0, maxSize: 10}.
+autoscalingGroups: []
+# Settings by group name pattern, as in {name: "ci-*", tags: {warmscaler/drain-timeout: 30m}}.
+groupSettings: []
+# An SQS queue of Spot interruption warnings and lifecycle events.
+queueUrl: ""
+
+prepull:
+  # The only namespace in which warmscaler may create pods.
+  namespace: warmscaler-prepull
+  createNamespace: true
+
+log:
+  level: info
+  format: json
+# More environment variables for warmscaler, in a container's notation.
+env: []
+resources:
+  requests: {cpu: 50m, memory: 150Mi}
+
+# For the sidecar mode.
+clusterAutoscaler:
+  image:
+    repository: registry.k8s.io/autoscaling/cluster-autoscaler
+    # Defaults to a release of the cluster's minor version.
+    tag: ""
+    digest: ""
+    pullPolicy: IfNotPresent
+  # Where its Lease, its status and your priority expander's ConfigMap are. If
+  # an older Cluster Autoscaler uses the same namespace, only one of them acts.
+  namespace: kube-system
+  # Its flags. A list repeats the flag, and null removes it.
+  args:
+    # Your priorities, if any; then the groups with warm instances.
+    expander: priority,grpc,least-waste
+    # Its default of ten years hides every change to a group that once had a node.
+    node-info-cache-expire-time: 1m
+    # What --cloud-provider=aws ignores when it compares groups.
+    balancing-ignore-label:
+      - alpha.eksctl.io/instance-id
+      - alpha.eksctl.io/nodegroup-name
+      - eks.amazonaws.com/nodegroup
+      - k8s.amazonaws.com/eniConfig
+      - lifecycle
+      - topology.ebs.csi.aws.com/zone
+      - topology.k8s.aws/zone-id
+  # After a timeout it uncordons a node that may already be shutting down.
+  grpcTimeout: 30s
+  # Creates the priority expander's ConfigMap, as in {"50": [".*-spot"], "10": [".*"]}.
+  expanderPriorities: {}
+  # RBAC rules for optional features that you switch on in args.
+  extraRules: []
+  resources:
+    requests: {cpu: 100m, memory: 300Mi}
+
+# For the standalone mode.
+standalone:
+  # A Secret with tls.crt, tls.key and the ca.crt that client certificates must
+  # chain to. If empty, cert-manager issues the certificates of both sides.
+  tlsSecret: ""
+  networkPolicy:
+    enabled: true
+    # Who may call the provider and the expander.
+    from:
+      - podSelector:
+          matchLabels: {warmscaler/client: "true"}
+
+# The address of all ports that are not on loopback. Empty means every interface.
+bindAddress: ""
+ports:
+  clusterAutoscaler: 8085
+  provider: 8086
+  expander: 8087
+  metrics: 8088
+
+monitoring:
+  # These two need the Prometheus Operator.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # Labels by which your Prometheus selects the ServiceMonitor and the rules.
+  labels: {}
+
+serviceAccount:
+  create: true
+  # Defaults to the release's name.
+  name: ""
+  annotations: {}
+
+replicas: 2
+priorityClassName: system-cluster-critical
+podAnnotations: {}
+podLabels: {}
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - {key: CriticalAddonsOnly, operator: Exists}
+affinity: {}
+# Defaults to one replica per node and, if possible, per zone.
+topologySpreadConstraints: []

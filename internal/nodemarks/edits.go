@@ -119,6 +119,11 @@ func edited(node *corev1.Node, edits []Edit) (*corev1.Node, bool, error) {
 			return strings.HasPrefix(string(f), finalizerPrefix) && present[f] == nil
 		})
 	}
+	if node.Spec.Unschedulable && wanted[cordonField] == nil {
+		// The node controller would do this a moment later, and in that moment
+		// Cluster Autoscaler could find the Node ready but of no use.
+		delete(wanted, taintField(corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}))
+	}
 	result := node.DeepCopy()
 	wanted.writeTo(result)
 	return result, !maps.EqualFunc(present, wanted, same), nil

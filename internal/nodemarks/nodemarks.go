@@ -107,6 +107,18 @@ func Has(node *corev1.Node, owner Owner) bool {
 	return len(r.Owners[owner]) > 0
 }
 
+// Hides reports whether the Node would have the label, were it not hidden.
+func Hides(node *corev1.Node, label string) bool {
+	r, _ := recordOf(node)
+	f := field(labelPrefix + label)
+	wanted := r.Covered[f] != nil
+	for _, marks := range r.Owners {
+		wanted = wanted || marks[f] != nil
+	}
+	_, shown := node.Labels[label]
+	return wanted && !shown
+}
+
 // Unmarked returns a copy of the Node as it would be without our marks.
 func Unmarked(node *corev1.Node) *corev1.Node {
 	r, _ := recordOf(node)

@@ -2,4 +2,7 @@ package main
 
 import "github.com/spf13/cobra"
 
-func addOperatorCommands(*cobra.Command, *environment) {}
+func addOperatorCommands(root *cobra.Command, _ *environment) {
+	root.AddCommand(newCertificateCommand())
+	addVersion(root)
+}

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+// version is what the Go toolchain stamped: the tag, or else the commit and
+// its time. A build with no version control information has "(devel)".
+func version() string {
+	stamped := "(devel)"
+	if info, ok := debug.ReadBuildInfo(); ok {
+		stamped = info.Main.Version
+	}
+	return fmt.Sprintf("%s (%s, %s/%s)", stamped, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+func addVersion(root *cobra.Command) {
+	root.Version = version()
+	root.SetVersionTemplate("warmscaler {{.Version}}\n")
+	root.AddCommand(&cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "warmscaler", root.Version)
+			return err
+		},
+	})
+}

@@ -62,6 +62,8 @@ type Termination struct {
 	DrainTimeout      time.Duration
 	DetachTimeout     time.Duration
 	DrainOnNodeDelete bool
+	// VolumeDrivers names the CSI drivers whose volumes are waited for.
+	VolumeDrivers []string
 }
 
 // WarmPool says how a group's warm pool is run.

@@ -42,6 +42,11 @@ var Tags = []Tag{
 		field(parseDuration, func(g *Group) *time.Duration { return &g.Termination.DetachTimeout }),
 	},
 	{
+		Prefix + "volume-drivers", "ebs.csi.aws.com",
+		"The CSI drivers whose volumes are waited for, separated by spaces or commas.",
+		field(parseDriverNames, func(g *Group) *[]string { return &g.Termination.VolumeDrivers }),
+	},
+	{
 		Prefix + "drain-on-node-delete", "false",
 		"Make `kubectl delete node` drain the node and terminate its instance.",
 		field(parseBool, func(g *Group) *bool { return &g.Termination.DrainOnNodeDelete }),

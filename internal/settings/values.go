@@ -126,11 +126,20 @@ func splitList(s string) []string {
 	return strings.FieldsFunc(s, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
 }
 
-func parseSecretNames(s string) ([]string, error) {
+func parseSecretNames(s string) ([]string, error) { return parseNames(s, "Secret") }
+
+func parseDriverNames(s string) ([]string, error) {
+	if len(splitList(s)) == 0 {
+		return nil, errors.New("it names no CSI driver")
+	}
+	return parseNames(s, "CSI driver")
+}
+
+func parseNames(s, kind string) ([]string, error) {
 	names := splitList(strings.ToLower(s))
 	for _, name := range names {
 		if len(validation.IsDNS1123Subdomain(name)) > 0 {
-			return nil, fmt.Errorf("%q is not the name of a Secret", name)
+			return nil, fmt.Errorf("%q is not the name of a %s", name, kind)
 		}
 	}
 	return names, nil

@@ -7,12 +7,11 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/warmscaler/warmscaler/internal/eviction"
 	"github.com/warmscaler/warmscaler/internal/records"
 )
 
@@ -112,27 +111,19 @@ func (c *Catalog) sample(ctx context.Context, nodeName string, sizes map[string]
 			sizes[canonical(name)] = image.SizeBytes
 		}
 	}
-	pods, err := c.client.CoreV1().Pods("").List(ctx, metav1.ListOptions{
-		FieldSelector:   fields.OneTermEqualSelector("spec.nodeName", nodeName).String(),
-		ResourceVersion: "0",
-	})
+	pods, err := eviction.PodsOn(ctx, c.client, nodeName)
 	if err != nil {
 		return nil, err
 	}
 	var images []string
-	for i := range pods.Items {
-		if pod := &pods.Items[i]; isWorkload(pod) {
-			for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-				images = append(images, canonical(container.Image))
-			}
+	for _, pod := range pods {
+		// The pods that belong to a node pull their own images while it warms.
+		if eviction.Stays(pod) || IsPullPod(pod) {
+			continue
+		}
+		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			images = append(images, canonical(container.Image))
 		}
 	}
 	return images, nil
-}
-
-// isWorkload leaves out the pods that run on a warming node by themselves.
-func isWorkload(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOf(pod)
-	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return !static && pod.Labels[InstanceLabel] == "" && (owner == nil || owner.Kind != "DaemonSet")
 }

@@ -30,6 +30,9 @@ const (
 	learned source = "learned"
 )
 
+// IsPullPod reports whether the pod is one of ours.
+func IsPullPod(pod *corev1.Pod) bool { return pod.Labels[InstanceLabel] != "" }
+
 func podName(id cloud.InstanceID, from source) string { return string(id) + "-" + string(from) }
 
 // pods returns the pods that do the job.

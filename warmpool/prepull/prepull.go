@@ -29,6 +29,8 @@ import (
 // A learned image gets one try: it may need a secret that we do not give it.
 const retryFor = time.Minute
 
+var restricted = map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}
+
 // Job is what one instance should pull.
 type Job struct {
 	Instance cloud.InstanceID
@@ -144,6 +146,21 @@ func (p *Puller) Clear(ctx context.Context, id cloud.InstanceID) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// create makes the pod, and first its namespace if that is missing.
+func (p *Puller) create(ctx context.Context, pod *corev1.Pod) error {
+	pods := p.client.CoreV1().Pods(p.namespace)
+	_, err := pods.Create(ctx, pod, metav1.CreateOptions{})
+	if apierrors.IsNotFound(err) {
+		if err = cluster.EnsureNamespace(ctx, p.client, p.namespace, restricted); err == nil {
+			_, err = pods.Create(ctx, pod, metav1.CreateOptions{})
+		}
+	}
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("create a pod in namespace %s: %w", p.namespace, err)
+	}
+	return nil
 }
 
 // ensure returns the pod as the kubelet last reported it, or else wanted.

@@ -1,0 +1,108 @@
+package warmpool
+
+import (
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/internal/nodemarks"
+)
+
+const (
+	// excludeDisruption keeps a Node out of the count from which the node
+	// controller concludes that a zone is down, and slows its evictions.
+	excludeDisruption = "node.kubernetes.io/exclude-disruption"
+	// shutdownTaint is the cloud controller's mark on a stopped instance's Node.
+	shutdownTaint = "node.cloudprovider.kubernetes.io/shutdown"
+)
+
+// fence returns the marks of a Node whose instance is in a pool.
+//
+// It is a cordon and not a taint because every DaemonSet tolerates one: the
+// network, storage and GPU plugins must run for the node to be of use later.
+func fence(node *corev1.Node) nodemarks.Marks {
+	marks := nodemarks.Marks{
+		Cordon: true,
+		Labels: map[string]string{
+			cluster.PoolLabel:                "true",
+			corev1.LabelNodeExcludeBalancers: "true",
+			excludeDisruption:                "true",
+		},
+	}
+	if !cluster.IsReady(node) {
+		// Cluster Autoscaler stops once too many Nodes are unready, be they in a
+		// group or not. Only those with its own taint are left out of the count.
+		since := strconv.FormatInt(node.CreationTimestamp.Unix(), 10)
+		marks.Taints = []corev1.Taint{{Key: cluster.ToBeDeletedTaint, Value: since, Effect: corev1.TaintEffectNoSchedule}}
+	}
+	if !hasGPU(node) {
+		// One Node in no group, with this label and no GPU, fails every scale-up.
+		marks.HiddenLabels = []string{cluster.GPULabel}
+	}
+	return marks
+}
+
+// putUp fences a Node. The registration taint has then done its job, and Cluster
+// Autoscaler's marks would keep DaemonSets off.
+func putUp(node *corev1.Node) []nodemarks.Edit {
+	return []nodemarks.Edit{
+		nodemarks.Set(nodemarks.WarmPool, fence(node)),
+		nodemarks.DropTaint(nodemarks.RegistrationTaint),
+		nodemarks.DropAutoscalerMarks(),
+	}
+}
+
+// takeDown leaves a Node as a new one would be, but for start-up taints: the
+// agents that remove those do so only when they start.
+func takeDown() []nodemarks.Edit {
+	return []nodemarks.Edit{
+		nodemarks.Require(cluster.IsReady),
+		nodemarks.Release(nodemarks.WarmPool, nodemarks.Termination),
+		nodemarks.DropTaint(nodemarks.RegistrationTaint),
+		nodemarks.DropTaint(shutdownTaint),
+		nodemarks.DropAutoscalerMarks(),
+	}
+}
+
+func isFenced(node *corev1.Node) bool {
+	_, labelled := node.Labels[cluster.PoolLabel]
+	return labelled || nodemarks.Has(node, nodemarks.WarmPool)
+}
+
+// wasDrained reports whether the Node bears the marks of one that was leaving.
+func wasDrained(node *corev1.Node) bool {
+	return node != nil && (hasTaint(node, cluster.ToBeDeletedTaint) || (node.Spec.Unschedulable && nodemarks.Has(node, nodemarks.Termination)))
+}
+
+// catchingUp reports whether a Ready Node still lacks something that is on its
+// way. Cluster Autoscaler has no patience with an old Node: were this one handed
+// over now, it would start another for the same pods.
+func catchingUp(node *corev1.Node) bool {
+	hadGPU := slices.ContainsFunc(gpuResources, func(name corev1.ResourceName) bool {
+		_, ok := node.Status.Capacity[name]
+		return ok
+	})
+	return (hadGPU && !hasGPU(node)) ||
+		hasTaint(node, corev1.TaintNodeNotReady) || hasTaint(node, corev1.TaintNodeUnreachable) || hasTaint(node, corev1.TaintNodeNetworkUnavailable)
+}
+
+// awaitsGPU reports whether the Node is meant to have a GPU that it does not offer yet.
+func awaitsGPU(node *corev1.Node) bool {
+	return !hasGPU(node) && nodemarks.Hides(node, cluster.GPULabel)
+}
+
+// gpuResources are those that satisfy Cluster Autoscaler and are found on EC2.
+var gpuResources = []corev1.ResourceName{cluster.GPUResource, "amd.com/gpu", "habana.ai/gaudi", "microsoft.com/directx"}
+
+func hasGPU(node *corev1.Node) bool {
+	return slices.ContainsFunc(gpuResources, func(name corev1.ResourceName) bool {
+		return !node.Status.Allocatable.Name(name, "").IsZero()
+	})
+}
+
+func hasTaint(node *corev1.Node, key string) bool {
+	_, ok := cluster.Taint(node, key)
+	return ok
+}

@@ -1,0 +1,73 @@
+package warmpool
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/nodegroups"
+)
+
+// leastPatience keeps a short register timeout, set to fill a pool quickly, from
+// costing every instance that leaves it.
+const leastPatience = 2 * time.Minute
+
+// patience is how long the Node of an instance from the pool gets to come back.
+func patience(g *nodegroups.Group) time.Duration {
+	return max(g.Settings.WarmPool.RegisterTimeout, leastPatience)
+}
+
+// isLost reports whether the instance should have a working Node by now, and
+// has none. One that never had a Node in the pool is left to Cluster
+// Autoscaler, like a cold launch.
+func (c *controller) isLost(v view) bool {
+	switch {
+	case v.Node == "":
+		return false
+	case v.Stage == joining:
+		return isUseless(v.node)
+	default:
+		// Its kubelet lives on, and will not register again, unless a boot gate sees to that.
+		return v.Stage == resting && v.state.Warm() && v.node == nil && !c.Traits(v.group.Name).BootGate
+	}
+}
+
+// isUseless is true only of a Node that can have no workload.
+func isUseless(node *corev1.Node) bool {
+	return node == nil || (isFenced(node) && !cluster.IsReady(node))
+}
+
+// replaceStranded terminates an instance whose Node has stayed away for too
+// long. AWS then starts another, from the pool or cold.
+func (c *controller) replaceStranded(ctx context.Context, v view, ch *chores) (time.Duration, error) {
+	ch.lostAt = cmp.Or(ch.lostAt, time.Now())
+	if left := patience(v.group) - time.Since(ch.lostAt); left > 0 || ch.replaced {
+		return left, nil
+	}
+	// A stalled watch looks just the same.
+	node, err := c.Client.CoreV1().Nodes().Get(ctx, v.Node, metav1.GetOptions{})
+	if err == nil && !isUseless(node) {
+		return warnAfter, nil
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return 0, fmt.Errorf("confirm that Node %s has gone: %w", v.Node, err)
+	}
+	fresh, err := c.lookups.Membership(ctx, v.id)
+	if err != nil || fresh.State != v.state {
+		return warnAfter, err
+	}
+	if err := c.Fleet.Replace(ctx, v.id); err != nil {
+		return 0, fmt.Errorf("replace a stranded instance: %w", err)
+	}
+	ch.replaced = true
+	c.Metrics.replacement.Inc()
+	c.Events.Group(v.group.Name, cluster.Warning, "StrandedInstanceReplaced", fmt.Sprintf(
+		"Terminated instance %s (%s): its Node %s has been missing or unready for %s", v.id, v.state, v.Node, patience(v.group)))
+	return 0, nil
+}

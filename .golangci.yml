@@ -62,6 +62,8 @@ linters:
             - {pkg: github.com/warmscaler/warmscaler/internal/provider, desc: imports run from cmd down to internal/cloud}
         cloud:
           files: ["**/internal/cloud/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/warmscaler/warmscaler/internal/batch]
           deny:
             - {pkg: github.com/warmscaler/warmscaler/, desc: internal/cloud is the bottom layer}
         warmpool:

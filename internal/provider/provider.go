@@ -20,8 +20,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/warmscaler/warmscaler/internal/attachments"
 	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/internal/hooks"
 	"github.com/warmscaler/warmscaler/internal/settings"
 	"github.com/warmscaler/warmscaler/nodegroups"
 	"github.com/warmscaler/warmscaler/server"
@@ -67,6 +69,9 @@ type Provider struct {
 	ready  atomic.Bool
 
 	// The features fill these in.
+	hooks          *hooks.Keeper
+	lookups        *cloud.Lookups
+	attachments    *attachments.Cache
 	templates      server.Templates
 	awaitTemplates task
 	reuse          func(*nodegroups.Group, cloud.InstanceID) (objection string)

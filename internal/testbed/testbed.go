@@ -1,0 +1,66 @@
+// Package testbed runs the real provider in one process with a simulated AWS,
+// an in-memory cluster and simulated nodes, and calls it over real gRPC.
+//
+// By default it opens no socket, so a test can run it inside a testing/synctest
+// bubble, where minutes cost nothing. Everything that it starts has stopped by
+// the end of the test's clean-up.
+package testbed
+
+import (
+	"context"
+	"sync"
+
+	"github.com/warmscaler/warmscaler/simulator"
+	"github.com/warmscaler/warmscaler/simulator/kube"
+	"github.com/warmscaler/warmscaler/simulator/nodes"
+)
+
+// Namespace is where the provider keeps its Lease, ConfigMaps and Events.
+const Namespace = "warmscaler"
+
+// T is the part of testing.TB that a scenario needs. The demo has its own.
+type T interface {
+	Helper()
+	Context() context.Context
+	Cleanup(func())
+	Failed() bool
+	Logf(format string, args ...any)
+	Fatalf(format string, args ...any)
+}
+
+// Options configures a [Bed]. The zero value works.
+type Options struct {
+	AWS   simulator.Options
+	Nodes nodes.Options
+	// Controllers defaults to kube.ControlPlane().
+	Controllers []kube.Controller
+	// Loopback serves gRPC on a socket, which a synctest bubble cannot use.
+	Loopback bool
+}
+
+// Bed is a simulated world in which replicas of the provider can be started.
+type Bed struct {
+	*World
+	Cluster *kube.Cluster
+
+	loopback bool
+	replicas int
+}
+
+// New starts the cluster's controllers and the nodes. There are no groups and no provider yet.
+func New(t T, options Options) *Bed {
+	if options.Controllers == nil {
+		options.Controllers = kube.ControlPlane()
+	}
+	cluster := kube.NewCluster()
+	background(t, func(ctx context.Context) { cluster.Run(ctx, options.Controllers...) })
+	world := NewWorld(t, simulator.New(options.AWS), cluster.Client(), options.Nodes)
+	return &Bed{World: world, Cluster: cluster, loopback: options.Loopback}
+}
+
+// background runs a task until the scenario ends, and waits for it then.
+func background(t T, task func(context.Context)) {
+	var running sync.WaitGroup
+	running.Go(func() { task(t.Context()) })
+	t.Cleanup(running.Wait)
+}

@@ -1,0 +1,49 @@
+.DEFAULT_GOAL := help
+
+# A Cluster Autoscaler binary. Without one, the scenarios that it drives are skipped.
+CLUSTER_AUTOSCALER ?=
+# A regular expression that selects tests for `test` and `e2e`.
+RUN ?=
+
+# The tools come first, since other files name them as prerequisites.
+include hack/tools.mk $(filter-out hack/tools.mk,$(sort $(wildcard hack/*.mk)))
+
+.PHONY: help build test demo e2e lint generate
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/warmscaler
+	go build -buildvcs=auto -o bin/warmscaler ./cmd/warmscaler
+
+# Go turns cgo off when it finds no C compiler, and the race detector needs cgo.
+race = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(info No C compiler, or cgo is off: testing without the race detector.))
+
+test: ## Run the unit and integration tests with the race detector; RUN=REGEXP
+	go test $(race) -timeout 30m -run '$(RUN)' ./...
+
+demo: ## Tell the story of a scale-up and more, on a simulated AWS and cluster
+	@go run ./demo
+
+e2e: $(control_plane) ## Test the binary on a real control plane; CLUSTER_AUTOSCALER=FILE KUBE_BIN=DIR RUN=REGEXP
+	KUBE_BIN='$(call absolute,$(KUBE_BIN))' CLUSTER_AUTOSCALER='$(call absolute,$(CLUSTER_AUTOSCALER))' \
+		go test -tags e2e -count 1 -p 1 -timeout 60m -v -run '$(RUN)' ./e2e/...
+
+lint: $(golangci_lint) $(buf) $(protoc_plugins) ## Run the linters; check go.mod and the generated code
+	go mod tidy -diff
+	go vet -tags e2e ./...
+	$(golangci_lint) run ./...
+	for module in $(dir $(wildcard hack/*/go.mod)); do (cd $$module && ../../$(golangci_lint) run ./...) || exit; done
+	rm -rf $(tools)/generated
+	$(buf_generate) --output ../$(tools)/generated
+	@for file in $$(cd $(tools)/generated && find . -type f); do \
+		diff -u server/$$file $(tools)/generated/$$file || { echo 'Generated code is stale: run make generate.' >&2; exit 1; }; \
+	done
+
+generate: $(buf) $(protoc_plugins) ## Generate the gRPC code from the .proto files
+	$(buf_generate)
+
+buf_generate = cd server && PATH="$(CURDIR)/$(protoc_bin):$$PATH" ../$(buf) generate
+
+# Tests run in their package's folder. Unlike abspath, this keeps a path with spaces whole.
+absolute = $(if $(filter-out /% ~/%,$(firstword $(1))),$(CURDIR)/)$(patsubst ~/%,$(HOME)/%,$(1))

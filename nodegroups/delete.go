@@ -82,8 +82,8 @@ func (f *Fleet) enqueue(ctx context.Context, id string, d *deletion) error {
 }
 
 func (f *Fleet) deleteBatch(ctx context.Context, st *state, giveUp time.Time) {
-	st.resizing.Lock()
-	defer st.resizing.Unlock()
+	st.turn <- struct{}{}
+	defer func() { <-st.turn }()
 
 	// The batch is closed as late as can be: calls that arrive during the read join it.
 	var batch []*deletion

@@ -44,14 +44,14 @@ func (r *resize) setDesired(ctx context.Context, w *write, s size) error {
 		if err == nil {
 			err = r.setProtection(ctx, expose, false)
 		}
-		if err != nil && lowering {
+		switch {
+		case cloud.IsDenied(err) && !lowering:
+			// A rise needs the guard only if another writer is at work this very
+			// moment. Never scaling up would be the surer harm.
+			r.log.WithError(err).Warn("Scaling up without scale-in protection")
+		case err != nil:
 			// Not %w: the protection may be in doubt, but the write was never sent.
 			return errors.New("protect the group's instances: " + err.Error())
-		}
-		if err != nil {
-			// A rise needs the guard only if another writer is at work this very
-			// moment. Pods that wait for a node are the surer harm.
-			r.log.WithError(err).Warn("Scaling up without scale-in protection")
 		}
 		return r.aws.SetDesiredCapacity(ctx, r.state.name, w.To)
 	})

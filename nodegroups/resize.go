@@ -65,8 +65,8 @@ func (f *Fleet) resizeNodeGroup(ctx context.Context, id string, do func(context.
 	st, err := f.stateOf(id)
 	if err == nil {
 		err = f.background(ctx, func(ctx context.Context) {
-			st.resizing.Lock()
-			defer st.resizing.Unlock()
+			st.turn <- struct{}{}
+			defer func() { <-st.turn }()
 			done <- f.resize(ctx, st, giveUp, do)
 		})
 	}
@@ -87,7 +87,7 @@ func await(ctx context.Context, done <-chan error) error {
 }
 
 // resize tries do on fresh readings until it has begun, or it is time to give
-// up. The caller holds st.resizing.
+// up. The caller has the group's turn.
 func (f *Fleet) resize(ctx context.Context, st *state, giveUp time.Time, do func(context.Context, *resize) error) error {
 	ctx, cancel := context.WithTimeout(ctx, resizeTimeout)
 	defer cancel()
@@ -130,7 +130,7 @@ func (f *Fleet) reread(ctx context.Context, st *state) error {
 }
 
 // begin starts a resize from the latest reading, unless another replica is in
-// the middle of one. The caller holds st.resizing.
+// the middle of one. The caller has the group's turn.
 func (f *Fleet) begin(ctx context.Context, st *state) (*resize, error) {
 	f.mu.Lock()
 	r := &resize{

@@ -42,10 +42,15 @@ func (f *Fleet) Settle(ctx context.Context) error {
 // does so after each poll, whichever of them began it.
 func (f *Fleet) settle(ctx context.Context, st *state) {
 	defer f.update(st, func() { st.settling.running = false })
-	if f.cfg.Cloud.DryRun() || !st.resizing.TryLock() {
+	if f.cfg.Cloud.DryRun() {
 		return
 	}
-	defer st.resizing.Unlock()
+	select {
+	case st.turn <- struct{}{}:
+		defer func() { <-st.turn }()
+	default:
+		return
+	}
 	step, cancel := context.WithTimeout(ctx, resizeTimeout)
 	defer cancel()
 

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
@@ -44,8 +43,8 @@ type state struct {
 	view *Group
 	schedule
 
-	// resizing lets one resize run at a time. It is taken before Fleet.mu.
-	resizing  sync.Mutex
+	// turn holds a token while a resize runs, so that one runs at a time.
+	turn      chan struct{}
 	deletions []*deletion
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/sirupsen/logrus"
 )
 
@@ -78,10 +79,15 @@ func (c *Client) terminate(ctx context.Context, group string, ids []InstanceID, 
 	var accepted int
 	err := c.write(ctx, "TerminateInstanceInAutoScalingGroup", logrus.Fields{"group": group, "instances": ids, "decrement": decrement}, func(ctx context.Context) error {
 		out, err := c.autoscaling.TerminateInstanceInAutoScalingGroup(ctx, in, opts...)
-		if err == nil {
-			accepted = len(out.Activities)
+		if err != nil {
+			return err
 		}
-		return err
+		for _, activity := range out.Activities {
+			if activity.StatusCode != types.ScalingActivityStatusCodeFailed {
+				accepted++
+			}
+		}
+		return nil
 	})
 	switch {
 	case len(ids) == 1 && says(err, "Instance Id not found"):

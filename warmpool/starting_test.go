@@ -1,0 +1,235 @@
+package warmpool_test
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/nodegroups"
+	"github.com/warmscaler/warmscaler/simulator"
+	"github.com/warmscaler/warmscaler/simulator/kube"
+	"github.com/warmscaler/warmscaler/simulator/nodes"
+	"github.com/warmscaler/warmscaler/simulator/workload"
+)
+
+// https://github.com/kubernetes/autoscaler/issues/4005
+func TestPoolInstancesAreNoMembersUntilStarted(t *testing.T) {
+	simulate(t, "stopped", func(w *world) {
+		w.kubelets.Configure(ci, func(m *nodes.Machine) { m.RegisterAfter = 15 * time.Second })
+		w.pool(simulator.PoolStopped, 2)
+		pooled := w.awaitResting(2, 2*time.Minute)
+		time.Sleep(2 * time.Second)
+		if ng := w.fleet.Snapshot().NodeGroup(ci); ng.Target != 0 || len(ng.Members) != 0 {
+			w.Errorf("with only a pool, the node group is %+v", ng)
+		}
+		w.expectMetric(2, "pool_instances", "Warmed:Stopped")
+
+		w.must(w.fleet.Increase(w.Context(), ci, 1))
+		if ng := w.fleet.Snapshot().NodeGroup(ci); ng.Target != 1 || len(ng.Members) != 1 || ng.Members[0].Phase != nodegroups.Creating {
+			w.Errorf("after a scale-up, the node group is %+v", ng)
+		}
+		w.await("the node to serve", time.Minute, func() bool { return len(w.serving()) == 1 })
+		if members := w.fleet.Snapshot().NodeGroup(ci).Members; len(members) != 1 || members[0].ProviderID != w.aws.Instance(pooled[0]).ProviderID() {
+			w.Errorf("the members are %+v", members)
+		}
+	})
+}
+
+// https://github.com/kubernetes/kops/issues/16871
+// https://github.com/bottlerocket-os/bottlerocket/issues/1788
+func TestLeftoverNodesOfStoppedInstancesAreDeleted(t *testing.T) {
+	simulate(t, "found at start-up", func(w *world) {
+		w.aws.AddGroup(simulator.Group{
+			Name: ci, Desired: 1, Spec: &simulator.LaunchSpec{ImageID: simulator.ImageBottlerocket},
+			Pool: simulator.FixedPool(simulator.PoolStopped, 2), StartEmpty: true,
+			Hooks: []simulator.Hook{{Name: "boot", Transition: simulator.LaunchingHook, Timeout: 30 * time.Second, DefaultResult: simulator.Continue}},
+		})
+		time.Sleep(20 * time.Minute)
+		if n := len(w.nodes()); n != 3 {
+			w.Fatalf("%d Nodes without warmscaler, want 3", n)
+		}
+		w.start()
+		w.await("the leftovers to go", 5*time.Second, func() bool { return len(w.nodes()) == 1 })
+		time.Sleep(time.Minute)
+		if g := w.aws.Group(ci); g.Desired != 1 || len(w.serving()) != 1 || len(w.resting()) != 2 || len(w.told("PoolNodeDeleted")) != 2 {
+			w.Errorf("desired %d, serving %v, resting %v, Events %q", g.Desired, w.serving(), w.resting(), w.told("PoolNodeDeleted"))
+		}
+	})
+}
+
+func TestAStoppedInstancesNodeIsNotDeleted(t *testing.T) {
+	simulate(t, "while a volume is attached", func(w *world) {
+		w.pool(simulator.PoolStopped, 1)
+		w.awaitResting(1, time.Minute)
+		id := w.grow(1)[0]
+		w.create(append(workload.WithVolumes(workload.StatefulSet("db", 1, smallPod), "us-east-1a"), workload.CSINodePlugin())...)
+		time.Sleep(15 * time.Second)
+		resume := w.kubelets.StallAttacher()
+		w.editNode(id, func(node *corev1.Node) { node.Spec.Unschedulable = true })
+		w.must(w.admin.CoreV1().Pods(workload.Namespace).Delete(w.Context(), "db-0", metav1.DeleteOptions{}))
+		time.Sleep(5 * time.Second)
+		w.remove(id)
+		time.Sleep(3 * time.Minute)
+		if !fenced(w.node(id)) {
+			w.Fatal("the Node has gone, or has no fence")
+		}
+		w.expectTold("PoolNodeKept", "data-db-0")
+		resume()
+		w.await("the Node to go", 70*time.Second, func() bool { return w.node(id) == nil })
+	})
+	simulate(t, "once EC2 has started it", func(w *world) {
+		w.kubelets.Configure(ci, func(m *nodes.Machine) { m.RegisterAfter = 15 * time.Second })
+		w.pool(simulator.PoolStopped, 1)
+		var once sync.Once
+		w.aws.Before("DescribeInstances", func(simulator.Call) {
+			once.Do(func() {
+				w.must(w.aws.SetDesired(ci, 1))
+				time.Sleep(time.Second)
+			})
+		})
+		w.await("the node to serve", 2*time.Minute, func() bool { return len(w.serving()) == 1 })
+		if told := w.told("PoolNodeDeleted"); len(told) > 0 {
+			w.Error(told)
+		}
+	})
+	simulate(t, "once its kubelet has adopted it", func(w *world) {
+		w.pool(simulator.PoolStopped, 1)
+		var once sync.Once
+		w.aws.After("DescribeInstances", func(simulator.Call) {
+			once.Do(func() {
+				w.must(w.aws.SetDesired(ci, 1))
+				time.Sleep(10 * time.Second)
+			})
+		})
+		time.Sleep(2 * time.Minute)
+		if told := w.told("PoolNodeDeleted"); len(told) > 0 || len(w.serving()) != 1 {
+			w.Errorf("serving %v, Events %q", w.serving(), told)
+		}
+	})
+}
+
+func TestAKeptNodeIsHandedOver(t *testing.T) {
+	for _, state := range []simulator.PoolState{simulator.PoolRunning, simulator.PoolHibernated} {
+		simulate(t, string(state)+", in one patch and with none of our marks", func(w *world) {
+			w.pool(state, 1)
+			id := w.awaitResting(1, time.Minute)[0]
+			time.Sleep(20 * time.Minute)
+			uid := w.node(id).UID
+			w.client.AfterWrite(func(kube.Request) error {
+				if node := w.node(id); node.Labels[cluster.PoolLabel] == "" && len(w.serving()) == 0 {
+					w.Errorf("Cluster Autoscaler can see a member that takes no pods: %+v", node.Spec)
+				}
+				return nil
+			})
+			w.must(w.fleet.Increase(w.Context(), ci, 1))
+			w.await("the poll that shows it in service", time.Minute, func() bool {
+				_, instance := w.fleet.Snapshot().Instance(cloud.InstanceID(id))
+				return instance.State == cloud.InService
+			})
+			w.await("our share of the start", 500*time.Millisecond, func() bool { return len(w.serving()) == 1 })
+
+			node := w.node(id)
+			for _, key := range slices.Concat(slices.Collect(maps.Keys(node.Labels)), slices.Collect(maps.Keys(node.Annotations))) {
+				if strings.HasPrefix(key, "warmscaler/") || strings.Contains(key, "exclude") {
+					w.Errorf("the Node still has %s", key)
+				}
+			}
+			if node.UID != uid {
+				w.Error("the Node is a new one")
+			}
+		})
+	}
+	simulate(t, "only when its kubelet is heard from", func(w *world) {
+		w.pool(simulator.PoolHibernated, 1)
+		id := w.awaitResting(1, time.Minute)[0]
+		heal := w.kubelets.Partition(id)
+		time.Sleep(2 * time.Second)
+		w.must(w.fleet.Increase(w.Context(), ci, 1))
+		time.Sleep(15 * time.Second)
+		if node := w.node(id); !cluster.IsReady(node) || !fenced(node) {
+			w.Fatalf("want a Node that is still Ready from before, and fenced: %+v", node)
+		}
+		heal()
+		w.await("the node to serve", time.Second, func() bool { return len(w.serving()) == 1 })
+	})
+	simulate(t, "with an operator's cordon still on", func(w *world) {
+		w.pool(simulator.PoolRunning, 0)
+		w.stop()
+		w.prepare(1)
+		id := w.awaitResting(1, 5*time.Minute)[0]
+		w.editNode(id, func(node *corev1.Node) { node.Spec.Unschedulable = true })
+		w.start()
+		w.must(w.fleet.Increase(w.Context(), ci, 1))
+		time.Sleep(10 * time.Second)
+		if node := w.node(id); !node.Spec.Unschedulable || node.Labels[cluster.PoolLabel] != "" {
+			w.Errorf("cordon %v, labels %v", node.Spec.Unschedulable, node.Labels)
+		}
+	})
+}
+
+func TestAFailedWarmStartFallsBackToAColdLaunch(t *testing.T) {
+	for name, tc := range map[string]struct {
+		spoil    func(w *world, id string)
+		replaced float64
+	}{
+		"EC2 cannot start it":      {func(w *world, _ string) { w.aws.FailLaunches(simulator.LaunchFailure{Kinds: simulator.WarmStart}) }, 0},
+		"its kubelet stays silent": {func(w *world, id string) { w.kubelets.Partition(id) }, 1},
+		"its Node was deleted": {func(w *world, id string) {
+			w.must(w.admin.CoreV1().Nodes().Delete(w.Context(), w.node(id).Name, metav1.DeleteOptions{}))
+		}, 1},
+	} {
+		simulate(t, name, func(w *world) {
+			w.pool(simulator.PoolHibernated, 1)
+			id := w.awaitResting(1, time.Minute)[0]
+			time.Sleep(time.Minute)
+			tc.spoil(w, id)
+			w.must(w.fleet.Increase(w.Context(), ci, 1))
+			w.await("a node to serve", 6*time.Minute, func() bool { return len(w.serving()) == 1 })
+			if w.serving()[0] == id || w.aws.Group(ci).Desired != 1 {
+				w.Errorf("serving %v of %d desired", w.serving(), w.aws.Group(ci).Desired)
+			}
+			w.expectMetric(tc.replaced, "pool_stranded_total")
+		})
+	}
+}
+
+func TestStrandedInstances(t *testing.T) {
+	simulate(t, "one is replaced while it still rests", func(w *world) {
+		w.pool(simulator.PoolRunning, 2)
+		before := w.awaitResting(2, time.Minute)
+		w.must(w.admin.CoreV1().Nodes().Delete(w.Context(), w.node(before[0]).Name, metav1.DeleteOptions{}))
+		time.Sleep(7 * time.Minute)
+		if after := w.resting(); len(after) != 2 || slices.Contains(after, before[0]) || !slices.Contains(after, before[1]) {
+			w.Errorf("the pool went from %v to %v", before, after)
+		}
+	})
+	for name, mislead := range map[string]func(*world){
+		"a stalled watch": func(w *world) { w.client.FreezeWatches() },
+		"an API outage":   func(w *world) { w.client.CutOff() },
+		"a slow boot behind a gate": func(w *world) {
+			w.kubelets.Configure(ci, func(m *nodes.Machine) { m.RegisterAfter = 8 * time.Minute })
+		},
+	} {
+		simulate(t, "none is made up by "+name, func(w *world) {
+			w.kubelets.Configure(ci, func(m *nodes.Machine) { m.BootGate = strings.Contains(name, "gate") })
+			w.pool(simulator.PoolStopped, 1)
+			pooled := w.awaitResting(1, 6*time.Minute)
+			time.Sleep(10 * time.Second)
+			mislead(w)
+			w.must(w.aws.SetDesired(ci, 1))
+			time.Sleep(10 * time.Minute)
+			if diff := cmp.Diff(pooled, w.serving()); diff != "" {
+				w.Errorf("serving (-want +got):\n%s", diff)
+			}
+		})
+	}
+}

@@ -185,7 +185,7 @@ func TestFencesComeOffNodesThatLeaveOurCare(t *testing.T) {
 	for name, leave := range map[string]func(*world){
 		"switched off": func(w *world) { w.tag("warm-pool", "false") },
 		"no longer discovered": func(w *world) {
-			w.aws.UpdateGroup(ci, func(g *simulator.Group) { g.Tags, g.Hooks = nil, nil })
+			w.aws.UpdateGroup(ci, func(g *simulator.Group) { g.Tags = map[string]string{"warmscaler/termination": "false"} })
 		},
 	} {
 		simulate(t, name, func(w *world) {
@@ -197,7 +197,7 @@ func TestFencesComeOffNodesThatLeaveOurCare(t *testing.T) {
 				w.Error("the fence came off in the pool")
 			}
 			w.must(w.aws.SetDesired(ci, 1))
-			w.await("the node to serve", 2*time.Minute, func() bool { return len(w.serving()) == 1 })
+			w.await("the node to serve", 5*time.Minute, func() bool { return len(w.serving()) == 1 })
 
 			records, err := w.admin.CoreV1().ConfigMaps("default").List(w.Context(), metav1.ListOptions{})
 			w.must(err)

@@ -47,7 +47,8 @@ func (c *controller) syncNode(ctx context.Context, name string) (time.Duration, 
 }
 
 func (c *controller) fenceOff(ctx context.Context, v view) error {
-	changed, err := c.mark(ctx, v.node, putUp(v.node)...)
+	unfenced := nodemarks.Require(func(node *corev1.Node) bool { return !isFenced(node) })
+	changed, err := c.mark(ctx, v.node, append(putUp(v.node), unfenced)...)
 	if changed {
 		c.Events.Node(v.node, cluster.Normal, "Fenced", fmt.Sprintf("Cordoned while instance %s is in the warm pool of %s", v.id, v.group.Name))
 		// The pool's listing may be behind, and the instance already on its way out.

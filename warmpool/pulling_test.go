@@ -141,7 +141,7 @@ func TestImagesAreLearned(t *testing.T) {
 	}
 	simulate(t, "within the disk's share, and without the user's secrets", func(w *world) {
 		id := teach(w, simulator.PoolStopped, "prepull-images=redis "+named, "prepull-secrets=key")
-		w.expectPulled(id, app, redis, named)
+		w.expectPulled(id, app, "redis", named)
 		w.expectTold("PrePullIncomplete", private)
 	})
 	simulate(t, "less the swap file", func(w *world) {

@@ -10,12 +10,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
 	logtest "github.com/sirupsen/logrus/hooks/test"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/klog/v2"
 
 	"github.com/warmscaler/warmscaler/internal/attachments"
 	"github.com/warmscaler/warmscaler/internal/cloud"
@@ -32,6 +34,8 @@ import (
 const ci = "ci"
 
 var poolStates = []simulator.PoolState{simulator.PoolStopped, simulator.PoolRunning, simulator.PoolHibernated}
+
+func init() { klog.SetLogger(logr.Discard()) } // Informers complain of every outage that a test causes.
 
 // world is a simulated AWS and cluster, with the fleet and the warm pool
 // controller and nothing else of warmscaler. Time is a bubble's.

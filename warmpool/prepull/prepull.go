@@ -84,6 +84,11 @@ func NewPuller(client kubernetes.Interface, namespace string) *Puller {
 
 // Run calls changed for each instance whose pods change, until ctx ends.
 func (p *Puller) Run(ctx context.Context, changed func(cloud.InstanceID)) {
+	// Users need the namespace for their secrets. If it cannot be made, the first job says why.
+	limited, cancel := context.WithTimeout(ctx, retryFor)
+	_ = cluster.EnsureNamespace(limited, p.client, p.namespace, restricted)
+	cancel()
+
 	_ = p.pods.SetTransform(slim) // Fails only on a running informer.
 	defer cluster.OnChange(p.pods, func(pod *corev1.Pod) { changed(cloud.InstanceID(pod.Labels[InstanceLabel])) })()
 	p.pods.RunWithContext(ctx)

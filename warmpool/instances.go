@@ -33,6 +33,8 @@ type chores struct {
 	// lostAt is since when the instance has lacked the Node that it should have.
 	lostAt   time.Time
 	replaced bool
+	// condemned is a stranded instance that AWS would not terminate in the pool.
+	condemned bool
 	// warned is set once users have been told what the instance waits for.
 	warned bool
 }
@@ -54,7 +56,7 @@ func (c *controller) syncInstance(ctx context.Context, id cloud.InstanceID) (tim
 	}
 	if v.going() || ch.stage != v.Stage || !ch.since.Equal(v.Since) {
 		c.Hooks.Drop(ch.action)
-		*ch = chores{stage: v.Stage, since: v.Since}
+		*ch = chores{stage: v.Stage, since: v.Since, condemned: ch.condemned && v.node == nil}
 	}
 	if v.Stage == warming && v.state == cloud.WarmedPendingWait && ch.preparedAt.IsZero() {
 		return c.warm(ctx, v, ch)

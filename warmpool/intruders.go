@@ -46,7 +46,7 @@ func (c *controller) sweep(ctx context.Context, v view, ch *chores) error {
 	ch.intrudedAt = cmp.Or(ch.intrudedAt, time.Now())
 
 	// The instance may have gone into service since the last poll, and the pods be rightly there.
-	fresh, err := c.lookups.Membership(ctx, v.id)
+	fresh, err := c.Lookups.Membership(ctx, v.id)
 	if err != nil || !fresh.State.InPool() {
 		c.Fleet.Watch(v.group.Name)
 		return err

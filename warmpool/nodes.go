@@ -89,7 +89,7 @@ func (c *controller) delay(ctx context.Context, v view) time.Duration {
 	// An old reply can show an instance in service that has just gone back to the pool.
 	ctx, cancel := context.WithTimeout(ctx, confirmWithin)
 	defer cancel()
-	if fresh, _ := c.lookups.Membership(ctx, v.id); fresh.State.InPool() {
+	if fresh, _ := c.Lookups.Membership(ctx, v.id); fresh.State.InPool() {
 		return time.Second
 	}
 	return 0

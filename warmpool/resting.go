@@ -46,7 +46,7 @@ func (c *controller) removeNode(ctx context.Context, v view, ch *chores) (time.D
 	if err != nil {
 		return ch.removal.wait(), unlessOvertaken(err)
 	}
-	machine, err := c.lookups.Machine(ctx, v.id)
+	machine, err := c.Lookups.Machine(ctx, v.id)
 	if err != nil || machine.State != cloud.MachineStopped {
 		c.Fleet.Watch(v.group.Name)
 		return ch.removal.wait(), err

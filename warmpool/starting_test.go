@@ -203,14 +203,14 @@ func TestAFailedWarmStartFallsBackToAColdLaunch(t *testing.T) {
 }
 
 func TestStrandedInstances(t *testing.T) {
-	simulate(t, "one is replaced while it still rests", func(w *world) {
-		w.pool(simulator.PoolRunning, 2)
-		before := w.awaitResting(2, time.Minute)
-		w.must(w.admin.CoreV1().Nodes().Delete(w.Context(), w.node(before[0]).Name, metav1.DeleteOptions{}))
+	simulate(t, "one found in the pool costs its warm start no wait", func(w *world) {
+		w.pool(simulator.PoolRunning, 1)
+		id := w.awaitResting(1, time.Minute)[0]
+		w.must(w.admin.CoreV1().Nodes().Delete(w.Context(), w.node(id).Name, metav1.DeleteOptions{}))
 		time.Sleep(7 * time.Minute)
-		if after := w.resting(); len(after) != 2 || slices.Contains(after, before[0]) || !slices.Contains(after, before[1]) {
-			w.Errorf("the pool went from %v to %v", before, after)
-		}
+		w.expectTold("StrandedInPool", id)
+		w.grow(1)
+		w.expectTold("StrandedInstanceReplaced", id)
 	})
 	for name, mislead := range map[string]func(*world){
 		"a stalled watch": func(w *world) { w.client.FreezeWatches() },

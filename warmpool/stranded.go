@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/internal/cluster"
 	"github.com/warmscaler/warmscaler/nodegroups"
 )
@@ -47,7 +48,10 @@ func isUseless(node *corev1.Node) bool {
 // long. AWS then starts another, from the pool or cold.
 func (c *controller) replaceStranded(ctx context.Context, v view, ch *chores) (time.Duration, error) {
 	ch.lostAt = cmp.Or(ch.lostAt, time.Now())
-	if left := patience(v.group) - time.Since(ch.lostAt); left > 0 || ch.replaced {
+	if ch.replaced || (ch.condemned && v.Stage == resting) {
+		return 0, nil
+	}
+	if left := patience(v.group) - time.Since(ch.lostAt); left > 0 && !ch.condemned {
 		return left, nil
 	}
 	// A stalled watch looks just the same.
@@ -58,16 +62,28 @@ func (c *controller) replaceStranded(ctx context.Context, v view, ch *chores) (t
 	if err != nil && !apierrors.IsNotFound(err) {
 		return 0, fmt.Errorf("confirm that Node %s has gone: %w", v.Node, err)
 	}
-	fresh, err := c.lookups.Membership(ctx, v.id)
+	fresh, err := c.Lookups.Membership(ctx, v.id)
 	if err != nil || fresh.State != v.state {
 		return warnAfter, err
 	}
-	if err := c.Fleet.Replace(ctx, v.id); err != nil {
-		return 0, fmt.Errorf("replace a stranded instance: %w", err)
+	return 0, c.replace(ctx, v, ch)
+}
+
+func (c *controller) replace(ctx context.Context, v view, ch *chores) error {
+	err := c.Fleet.Replace(ctx, v.id)
+	if cloud.IsInvalid(err) && v.Stage == resting {
+		// AWS does not document whether a pool instance can be terminated by name.
+		ch.condemned = true
+		c.Events.Group(v.group.Name, cluster.Warning, "StrandedInPool", fmt.Sprintf(
+			"Node %s has been deleted, and the kubelet of pool instance %s will not register again. It will be replaced as soon as it is started", v.Node, v.id))
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("replace a stranded instance: %w", err)
 	}
 	ch.replaced = true
 	c.Metrics.replacement.Inc()
 	c.Events.Group(v.group.Name, cluster.Warning, "StrandedInstanceReplaced", fmt.Sprintf(
 		"Terminated instance %s (%s): its Node %s has been missing or unready for %s", v.id, v.state, v.Node, patience(v.group)))
-	return 0, nil
+	return nil
 }

@@ -62,7 +62,7 @@ func (c *controller) place(ctx context.Context, node *corev1.Node) (view, error)
 
 	s := c.strangerOf(node)
 	if s.worthAsking(node) {
-		if s.membership, err = c.lookups.Membership(ctx, id); err != nil {
+		if s.membership, err = c.Lookups.Membership(ctx, id); err != nil {
 			return v, fmt.Errorf("look up instance %s: %w", id, err)
 		}
 		s.askedAt = time.Now()

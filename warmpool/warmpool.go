@@ -64,10 +64,11 @@ type Traits struct {
 
 // Config is what [Run] needs. The caller runs the caches and the hooks' keeper.
 type Config struct {
-	Fleet  Fleet
-	Traits func(group string) Traits
-	Cloud  *cloud.Client
-	Hooks  *hooks.Keeper
+	Fleet   Fleet
+	Traits  func(group string) Traits
+	Cloud   *cloud.Client
+	Lookups *cloud.Lookups
+	Hooks   *hooks.Keeper
 
 	Client      kubernetes.Interface
 	Nodes       *cluster.Nodes
@@ -84,7 +85,6 @@ type Config struct {
 // controller is the state of one term of leadership.
 type controller struct {
 	Config
-	lookups      *cloud.Lookups
 	byHostName   *batch.Reader[string, cloud.InstanceID]
 	puller       *prepull.Puller
 	catalog      *prepull.Catalog
@@ -125,7 +125,6 @@ func Run(ctx context.Context, cfg Config) {
 func newController(cfg Config) *controller {
 	return &controller{
 		Config:        cfg,
-		lookups:       cloud.NewLookups(cfg.Cloud),
 		byHostName:    batch.NewReader(hostNameGap, cfg.Cloud.InstancesByHostName),
 		puller:        prepull.NewPuller(cfg.Client, cmp.Or(cfg.PrePullNamespace, DefaultPrePullNamespace)),
 		catalog:       prepull.NewCatalog(cfg.Client, cfg.Namespace),

@@ -97,7 +97,7 @@ func (w *world) start() {
 	})
 	keeper := hooks.NewKeeper(aws, w.fleet, events, w.log)
 	cfg := warmpool.Config{
-		Fleet: w.fleet, Traits: func(string) warmpool.Traits { return w.traits }, Cloud: aws, Hooks: keeper,
+		Fleet: w.fleet, Traits: func(string) warmpool.Traits { return w.traits }, Cloud: aws, Lookups: cloud.NewLookups(aws), Hooks: keeper,
 		Client: w.client, Nodes: cache, Attachments: volumes, Ledger: ledger, Namespace: "default",
 		Events: events, Metrics: warmpool.NewMetrics(w.metrics, w.fleet.Snapshot), Log: w.log,
 	}

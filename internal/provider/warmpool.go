@@ -1,10 +1,32 @@
 package provider
 
 import (
-	"github.com/warmscaler/warmscaler/internal/cloud"
-	"github.com/warmscaler/warmscaler/nodegroups"
+	"context"
+
+	"github.com/warmscaler/warmscaler/warmpool"
 )
 
 func (p *Provider) addWarmPool() {
-	p.reuse = func(*nodegroups.Group, cloud.InstanceID) string { return "" }
+	ledger := warmpool.NewLedger(p.cfg.Client, p.cfg.Namespace)
+	cfg := warmpool.Config{
+		Fleet:            p.fleet,
+		Traits:           p.poolTraits,
+		Cloud:            p.cfg.Cloud,
+		Lookups:          p.lookups,
+		Hooks:            p.hooks,
+		Client:           p.cfg.Client,
+		Nodes:            p.nodes,
+		Attachments:      p.attachments,
+		Ledger:           ledger,
+		Namespace:        p.cfg.Namespace,
+		PrePullNamespace: p.cfg.PrePullNamespace,
+		Events:           p.events,
+		Metrics:          warmpool.NewMetrics(p.cfg.Metrics, p.fleet.Snapshot),
+		Log:              p.cfg.Log,
+	}
+	p.reuse = ledger.Objection
+	p.tasks = append(p.tasks, ledger.Run)
+	p.leaderTasks = append(p.leaderTasks, func(ctx context.Context) { warmpool.Run(ctx, cfg) })
 }
+
+func (p *Provider) poolTraits(string) warmpool.Traits { return warmpool.Traits{} }

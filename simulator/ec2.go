@@ -136,6 +136,7 @@ func (a *AWS) describeZones(q query) (any, error) {
 var instanceFilters = map[string]func(*Instance) string{
 	"instance-id":                   func(in *Instance) string { return in.ID },
 	"instance-state-name":           func(in *Instance) string { return string(in.EC2State) },
+	"private-dns-name":              func(in *Instance) string { return in.PrivateDNSName },
 	"tag:aws:autoscaling:groupName": func(in *Instance) string { return in.Group },
 }
 

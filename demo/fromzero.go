@@ -11,7 +11,9 @@ import (
 	"github.com/warmscaler/warmscaler/simulator/workload"
 )
 
-func init() { addScene(10, "A group at size zero, with no tags, takes a pod that needs disk", fromZero) }
+func init() {
+	addScene(10, "A group at size zero, with no tags, takes a pod that needs disk", fromZero)
+}
 
 func fromZero(s *stage) {
 	const group = "builders"

@@ -32,8 +32,8 @@ func check(err error) {
 	}
 }
 
-func node(name string, finalizers ...string) *corev1.Node {
-	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Finalizers: finalizers}}
+func node(finalizers ...string) *corev1.Node {
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", Finalizers: finalizers}}
 }
 
 func runningPod(name string) *corev1.Pod {
@@ -44,7 +44,7 @@ func runningPod(name string) *corev1.Pod {
 }
 
 func TestStaleWritesConflict(t *testing.T) {
-	ctx, nodes := t.Context(), kube.NewCluster(node("a")).Client().CoreV1().Nodes()
+	ctx, nodes := t.Context(), kube.NewCluster(node()).Client().CoreV1().Nodes()
 	stale := must(nodes.Get(ctx, "a", metav1.GetOptions{}))
 	must(nodes.Patch(ctx, "a", types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{}))
 
@@ -64,8 +64,8 @@ func TestStaleWritesConflict(t *testing.T) {
 }
 
 func TestSpecAndStatusAreWrittenApart(t *testing.T) {
-	ctx, nodes := t.Context(), kube.NewCluster(node("a")).Client().CoreV1().Nodes()
-	both := node("a")
+	ctx, nodes := t.Context(), kube.NewCluster(node()).Client().CoreV1().Nodes()
+	both := node()
 	both.Spec.Unschedulable, both.Status.Phase = true, corev1.NodeRunning
 	if got := must(nodes.UpdateStatus(ctx, both, metav1.UpdateOptions{})); got.Spec.Unschedulable || got.Status.Phase == "" {
 		t.Errorf("after a status update: %v", got)
@@ -77,7 +77,7 @@ func TestSpecAndStatusAreWrittenApart(t *testing.T) {
 }
 
 func TestFinalizerHoldsDeletion(t *testing.T) {
-	ctx, nodes := t.Context(), kube.NewCluster(node("a", "example.com/hold")).Client().CoreV1().Nodes()
+	ctx, nodes := t.Context(), kube.NewCluster(node("example.com/hold")).Client().CoreV1().Nodes()
 	check(nodes.Delete(ctx, "a", metav1.DeleteOptions{}))
 	held := must(nodes.Get(ctx, "a", metav1.GetOptions{}))
 	held.Finalizers = []string{"example.com/late"}
@@ -154,7 +154,7 @@ func TestInformerCatchesUpAfterAFault(t *testing.T) {
 				time.Sleep(time.Minute)
 
 				end := fault(client)
-				must(cluster.Client().CoreV1().Nodes().Create(t.Context(), node("a"), metav1.CreateOptions{}))
+				must(cluster.Client().CoreV1().Nodes().Create(t.Context(), node(), metav1.CreateOptions{}))
 				time.Sleep(time.Minute)
 				if _, err := cached.Get("a"); err == nil {
 					t.Error("the informer saw through the fault")
@@ -173,12 +173,12 @@ func TestRefusedWriteIsNotMadeButALostOneIs(t *testing.T) {
 	client := kube.NewCluster().Client()
 	ctx, nodes := t.Context(), client.CoreV1().Nodes()
 	allow := client.Forbid("create", "nodes")
-	if _, err := nodes.Create(ctx, node("a"), metav1.CreateOptions{}); !apierrors.IsForbidden(err) {
+	if _, err := nodes.Create(ctx, node(), metav1.CreateOptions{}); !apierrors.IsForbidden(err) {
 		t.Errorf("got %v, want Forbidden", err)
 	}
 	allow()
 	client.AfterWrite(func(kube.Request) error { return kube.ErrUnreachable })
-	if _, err := nodes.Create(ctx, node("a"), metav1.CreateOptions{}); !errors.Is(err, kube.ErrUnreachable) {
+	if _, err := nodes.Create(ctx, node(), metav1.CreateOptions{}); !errors.Is(err, kube.ErrUnreachable) {
 		t.Errorf("got %v, want the hook's error", err)
 	}
 	if _, err := nodes.Get(ctx, "a", metav1.GetOptions{}); err != nil {

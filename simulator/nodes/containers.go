@@ -86,7 +86,7 @@ func (k *kubelet) start(ctx context.Context, pod *corev1.Pod, c *container) erro
 		c.exit(0, "Completed", "")
 	default:
 		c.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now().Rfc3339Copy()}}
-		c.status.Ready, c.status.Started = true, ptr.To(true)
+		c.status.Ready, c.status.Started = true, new(true)
 	}
 	return nil
 }
@@ -99,7 +99,7 @@ func (c *container) exit(code int32, reason, message string) {
 	c.status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 		ExitCode: code, Reason: reason, Message: message, FinishedAt: metav1.Now().Rfc3339Copy(),
 	}}
-	c.status.Ready, c.status.Started = false, ptr.To(false)
+	c.status.Ready, c.status.Started = false, new(false)
 }
 
 func (c *container) failed() bool {

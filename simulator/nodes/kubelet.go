@@ -89,7 +89,7 @@ func (k *kubelet) renewLease(ctx context.Context) error {
 	leases := k.fleet.client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
 	lease, err := leases.Get(ctx, k.name(), metav1.GetOptions{})
 	spec := coordinationv1.LeaseSpec{
-		HolderIdentity: ptr.To(k.name()), LeaseDurationSeconds: ptr.To[int32](40), RenewTime: ptr.To(metav1.NowMicro()),
+		HolderIdentity: new(k.name()), LeaseDurationSeconds: ptr.To[int32](40), RenewTime: new(metav1.NowMicro()),
 	}
 	switch {
 	case apierrors.IsNotFound(err):

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/utils/ptr"
 )
 
 // WithVolumes gives each pod of the set an EBS volume in the zone, and returns
@@ -59,6 +58,6 @@ func claimSpec() corev1.PersistentVolumeClaimSpec {
 	return corev1.PersistentVolumeClaimSpec{
 		AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 		Resources:        corev1.VolumeResourceRequirements{Requests: Resources{corev1.ResourceStorage: "10Gi"}.List()},
-		StorageClassName: ptr.To(""),
+		StorageClassName: new(""),
 	}
 }

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/utils/ptr"
 )
 
 const (
@@ -90,7 +89,7 @@ func StatefulSet(name string, replicas int32, requests Resources) *appsv1.Statef
 func Budget(app string, minAvailable int32) *policyv1.PodDisruptionBudget {
 	return &policyv1.PodDisruptionBudget{
 		ObjectMeta: objectMeta(app),
-		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: selector(app), MinAvailable: ptr.To(intstr.FromInt32(minAvailable))},
+		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: selector(app), MinAvailable: new(intstr.FromInt32(minAvailable))},
 	}
 }
 

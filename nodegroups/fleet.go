@@ -189,7 +189,7 @@ func (f *Fleet) update(st *state, change func()) {
 // state returns the group's state, which it adds if need be. The caller holds mu.
 func (f *Fleet) state(group string) *state {
 	if f.states[group] == nil {
-		f.states[group] = &state{name: group, turn: make(chan struct{}, 1)}
+		f.states[group] = newState(group)
 	}
 	return f.states[group]
 }

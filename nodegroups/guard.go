@@ -35,6 +35,7 @@ func (r *resize) setDesired(ctx context.Context, w *write, s size) error {
 	if blocker := r.unprotectable(w); lowering && blocker != "" {
 		return fmt.Errorf("%w: instance %s has a Node but cannot be protected until it is in service", ErrBusy, blocker)
 	}
+	before := r.intent.clone().Guard
 	protect, expose := r.planGuard(w)
 	r.intent.Guard.Slack = max(0, s.live-len(w.Victims)-s.weight.nodes(w.To))
 
@@ -43,6 +44,10 @@ func (r *resize) setDesired(ctx context.Context, w *write, s size) error {
 		r.intent.Guard.Complete = err == nil
 		if err == nil {
 			err = r.setProtection(ctx, expose, false)
+		}
+		if cloud.IsDenied(err) && !r.intent.Guard.Complete {
+			// Nothing was changed, and lifting it would be denied too.
+			r.intent.Guard.Protected, r.intent.Guard.Exposed = before.Protected, before.Exposed
 		}
 		switch {
 		case cloud.IsDenied(err) && !lowering:

@@ -164,7 +164,8 @@ func (w *write) shownBy(r reading) bool {
 			return false
 		}
 	}
-	return true
+	// A victim that someone else terminated has not been subtracted.
+	return r.Desired <= w.To || r.Desired > w.From
 }
 
 // forget drops the corrections that no reading from now on can need.

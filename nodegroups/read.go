@@ -25,7 +25,8 @@ func Read(ctx context.Context, aws *cloud.Client, d Discovery, file settings.Fil
 	details.SetLimit(readParallelism)
 	var states []*state
 	for name, g := range found {
-		st := &state{name: name, discovered: true}
+		st := newState(name)
+		st.discovered = true
 		states = append(states, st)
 		details.Go(func() error {
 			st.observe(reading{g, start}, file)

@@ -111,7 +111,9 @@ func (f *Fleet) resize(ctx context.Context, st *state, giveUp time.Time, do func
 			return err
 		}
 		if !conflict {
-			_ = sleep(ctx, retryEvery) // The next read fails if ctx has ended.
+			// Errors show in the next read or write.
+			_ = sleep(ctx, retryEvery)
+			_ = f.intents.Reload(ctx, st.name)
 		}
 	}
 }

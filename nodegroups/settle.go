@@ -41,7 +41,8 @@ func (f *Fleet) Settle(ctx context.Context) error {
 // settle takes a group's recorded resize a step towards its end. Every replica
 // does so after each poll, whichever of them began it.
 func (f *Fleet) settle(ctx context.Context, st *state) {
-	defer f.update(st, func() { st.settling.running = false })
+	var err error
+	defer f.update(st, func() { st.settling.finish(err) })
 	if f.cfg.Cloud.DryRun() {
 		return
 	}

@@ -25,11 +25,11 @@ type state struct {
 	// discovered is false for a group known only from a resize that is left to settle.
 	discovered bool
 
-	reading  reading
-	settings settings.Group
-	arrivals map[cloud.InstanceID]arrival
-	pool     []cloud.Instance
-	poolAt   time.Time
+	reading   reading
+	settings  settings.Group
+	crossings crossings
+	pool      []cloud.Instance
+	poolAt    time.Time
 
 	// intent is newer than the stored record if saving it has failed.
 	intent   intent
@@ -48,10 +48,8 @@ type state struct {
 	deletions []*deletion
 }
 
-// arrival is an instance that was first seen in service a moment ago.
-type arrival struct {
-	instance cloud.Instance
-	at       time.Time
+func newState(group string) *state {
+	return &state{name: group, crossings: crossings{}, turn: make(chan struct{}, 1)}
 }
 
 // failuresMatterFor is how far back a new process looks for the cause of a shortfall.
@@ -63,44 +61,21 @@ func (st *state) observe(r reading, file settings.File) {
 	if r.at.Before(old.at) {
 		return
 	}
-	st.emptySince = old.at.Add(-pollEvery)
 	if old.at.IsZero() {
 		st.emptySince = r.at.Add(-failuresMatterFor)
 	} else {
-		r.Instances = st.keepArrivals(old, r)
-	}
-	if !old.at.IsZero() && reflect.DeepEqual(old.Group, r.Group) {
-		st.reading.at = r.at
-		return
+		st.emptySince = old.at.Add(-pollEvery)
+		r.Instances = st.crossings.hold(r)
+		if reflect.DeepEqual(old.Group, r.Group) {
+			st.reading.at = r.at
+			return
+		}
+		st.crossings.note(old, r, st.intent.Leaving)
 	}
 	if old.at.IsZero() || !maps.Equal(old.Tags, r.Tags) {
 		st.settings = file.For(st.name, r.Tags)
 	}
 	st.reading, st.changedAt, st.poolPoll.wanted = r, r.at, true
-}
-
-// keepArrivals stops a stale reading from hiding an instance that has just
-// entered service, which the guard would then miss.
-func (st *state) keepArrivals(old, r reading) []cloud.Instance {
-	instances := r.Instances
-	for id, a := range st.arrivals {
-		i, listed := find(instances, id)
-		switch {
-		case r.at.Sub(a.at) > staleFor, listed && !i.State.Counts():
-			delete(st.arrivals, id)
-		case !listed, i.State.Starting():
-			instances = withInstance(instances, a.instance)
-		}
-	}
-	for _, i := range instances {
-		if before, _ := find(old.Instances, i.ID); i.State == cloud.InService && before.State != cloud.InService {
-			if st.arrivals == nil {
-				st.arrivals = map[cloud.InstanceID]arrival{}
-			}
-			st.arrivals[i.ID] = arrival{i, r.at}
-		}
-	}
-	return instances
 }
 
 func (st *state) observePool(pool []cloud.Instance, at time.Time) {

@@ -8,6 +8,7 @@
 package records
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -142,22 +143,27 @@ func (s *Store[T]) Delete(ctx context.Context, key string, at Revision) error {
 	return nil
 }
 
-// failed explains a failed write. After a conflict it reads the record again,
-// so that a retry need not wait for the watch.
+// Reload reads one record again, for a caller that cannot wait for the watch.
+func (s *Store[T]) Reload(ctx context.Context, key string) error {
+	known := s.Get(key).Revision
+	current, err := s.configMaps.Get(ctx, s.name(key), metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		s.drop(key, known)
+	case err != nil:
+		return fmt.Errorf("read the %s record of %s: %w", s.kind, key, err)
+	case current.Data["version"] != s.version:
+		return fmt.Errorf("ConfigMap %s has format version %q, which this warmscaler does not know", current.Name, current.Data["version"])
+	default:
+		s.remember(current)
+	}
+	return nil
+}
+
+// failed explains a failed write, and after a conflict catches up for the retry.
 func (s *Store[T]) failed(ctx context.Context, key string, at Revision, err error) error {
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || (apierrors.IsNotFound(err) && at != "") {
-		var current *corev1.ConfigMap
-		current, err = s.configMaps.Get(ctx, s.name(key), metav1.GetOptions{})
-		switch {
-		case apierrors.IsNotFound(err):
-			s.drop(key, at)
-			err = ErrConflict
-		case err == nil && current.Data["version"] != s.version:
-			err = fmt.Errorf("ConfigMap %s has format version %q, which this warmscaler does not know", current.Name, current.Data["version"])
-		case err == nil:
-			s.remember(current)
-			err = ErrConflict
-		}
+		err = cmp.Or(s.Reload(ctx, key), ErrConflict)
 	}
 	return fmt.Errorf("write the %s record of %s: %w", s.kind, key, err)
 }

@@ -1,0 +1,133 @@
+package nodegroups
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/warmscaler/warmscaler/simulator"
+)
+
+// short starts a replica on a group that has n nodes more than AWS can launch.
+func (r *rig) short(n int) *replica {
+	r.t.Helper()
+	r.FailLaunches(simulator.LaunchFailure{})
+	r.must(r.SetDesired(workers, r.Group(workers).Desired+n))
+	return r.start("a")
+}
+
+// https://github.com/kubernetes/autoscaler/issues/10147
+func TestLaunchBetweenReadAndWriteCostsNoBusyInstance(t *testing.T) {
+	for name, reaction := range map[string]time.Duration{"AWS acts first": time.Millisecond, "we act first": time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, simulator.Options{Delays: simulator.Delays{Reaction: reaction}}, simulator.Group{Desired: 6}, func(r *rig) {
+				busy, p := r.serving(), r.short(2)
+				r.must(r.Protect(instanceOf(busy[3]), true))
+				var late string
+				r.once(setDesired, func() { late = r.Instance(r.LaunchNow(workers, 1)[0]).ProviderID() })
+
+				r.must(p.delete(p.placeholders()...))
+				if reaction < time.Second {
+					r.wantSettled(6, late)
+				} else {
+					r.wantSettled(7)
+				}
+				r.wantProtected(busy[3])
+			})
+		})
+	}
+}
+
+// https://github.com/kubernetes/autoscaler/issues/9182
+func TestCancellingWhatHasLaunchedLowersNothing(t *testing.T) {
+	scenario(t, simulator.Options{}, simulator.Group{Desired: 6}, func(r *rig) {
+		p := r.short(4)
+		placeholders := p.placeholders()
+		r.LaunchNow(workers, 4)
+
+		r.must(p.delete(placeholders...))
+		r.must(p.Decrease(r.t.Context(), workers, 4))
+		r.wantSettled(10)
+	})
+}
+
+func TestDecreaseTakesOnlyWhatIsUnfilled(t *testing.T) {
+	scenario(t, simulator.Options{}, simulator.Group{Desired: 3}, func(r *rig) {
+		p := r.short(2)
+		r.must(p.Decrease(r.t.Context(), workers, 1))
+		r.wantDesired(4)
+		r.must(p.Decrease(r.t.Context(), workers, 4))
+		r.wantSettled(3)
+		r.wantProtected()
+	})
+}
+
+func TestRepeatedPlaceholderDeletionLowersOnce(t *testing.T) {
+	scenario(t, simulator.Options{}, simulator.Group{Desired: 1}, func(r *rig) {
+		p := r.short(4)
+		before := p.placeholders()
+		for range 3 {
+			r.must(p.delete(before[1], before[3]))
+		}
+		if got, want := p.placeholders(), []string{before[0], before[2]}; !slices.Equal(got, want) {
+			r.t.Errorf("the placeholders are %v, want %v", got, want)
+		}
+		if p.Snapshot().NodeGroupOf(before[1]) == nil {
+			r.t.Error("a placeholder from an old list has no group")
+		}
+		r.wantSettled(3)
+	})
+}
+
+func TestPlaceholderDeletionWithLostRepliesLowersOnce(t *testing.T) {
+	scenario(t, simulator.Options{}, simulator.Group{Desired: 1}, func(r *rig) {
+		p := r.short(4)
+		victims := p.placeholders()[:2]
+		heal := r.Inject(simulator.Fault{Actions: []string{setDesired}, Effect: simulator.LoseReply})
+		if p.delete(victims...) == nil {
+			r.t.Error("a call whose every reply was lost succeeded")
+		}
+		heal()
+		r.must(p.delete(victims...))
+		r.wantSettled(3)
+		r.wantProtected()
+	})
+}
+
+func TestLoweringWaitsWhileAPendingInstanceHasANode(t *testing.T) {
+	hook := simulator.Hook{Name: "boot", Transition: simulator.LaunchingHook, Timeout: time.Minute, DefaultResult: simulator.Continue}
+	scenario(t, simulator.Options{}, simulator.Group{Desired: 1, Hooks: []simulator.Hook{hook}}, func(r *rig) {
+		r.FailLaunches(simulator.LaunchFailure{After: 1})
+		p := r.start("a")
+		r.must(p.increase(2))
+		time.Sleep(10 * time.Second)
+
+		r.wantError(p.delete(p.placeholders()...), ErrBusy)
+		r.wantDesired(3)
+		time.Sleep(time.Minute)
+		r.must(p.delete(p.placeholders()...))
+		r.wantSettled(2)
+	})
+}
+
+func TestPlaceholderOfTheMinimumStays(t *testing.T) {
+	scenario(t, simulator.Options{}, simulator.Group{}, func(r *rig) {
+		p := r.short(2)
+		r.UpdateGroup(workers, func(g *simulator.Group) { g.Min = 1 })
+		r.must(p.delete(p.placeholders()...))
+		r.wantError(p.delete(p.placeholders()...), ErrAtMinimum)
+		r.must(p.Decrease(r.t.Context(), workers, 1))
+		r.wantSettled(1)
+	})
+}
+
+func TestInstanceThatLeavesMidwayDoesNotVoidTheGuard(t *testing.T) {
+	scenario(t, simulator.Options{}, simulator.Group{Desired: 70, Max: 100}, func(r *rig) {
+		busy, p := r.serving(), r.short(1)
+		r.once(setProtection, func() { r.must(r.Terminate(instanceOf(busy[7]), false)) })
+		r.must(p.delete(p.placeholders()...))
+		r.wantProtected(r.serving()...)
+		r.wantSettled(70, busy[7])
+		r.wantProtected()
+	})
+}

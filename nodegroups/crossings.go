@@ -1,0 +1,58 @@
+package nodegroups
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/warmscaler/warmscaler/internal/cloud"
+)
+
+// crossings holds the instances that were seen to enter or leave service a
+// moment ago. A later reading can be staler than an earlier one. If it hid an
+// arrival the guard would miss it, and if it revived a leaver we would see a
+// surplus that is not there.
+type crossings map[cloud.InstanceID]crossing
+
+type crossing struct {
+	// instance is as last listed. Its ID is empty if it is no longer listed.
+	instance cloud.Instance
+	at       time.Time
+}
+
+// hold returns the reading's instances with no recent crossing undone.
+func (c crossings) hold(r reading) []cloud.Instance {
+	maps.DeleteFunc(c, func(_ cloud.InstanceID, x crossing) bool { return !r.mayPredate(x.at) })
+	instances := r.Instances
+	for id, x := range c {
+		i, listed := find(instances, id)
+		arrived := x.instance.State == cloud.InService
+		switch {
+		case arrived && (!listed || i.State.Starting()):
+			instances = withInstance(instances, x.instance)
+		case arrived:
+		case i.State.Starting():
+			delete(c, id) // It has been to the pool and is coming back.
+		case i.State == cloud.InService && x.instance.ID == "":
+			instances = without(instances, []cloud.Instance{i})
+		case i.State == cloud.InService:
+			instances = withInstance(instances, x.instance)
+		}
+	}
+	return instances
+}
+
+// note records the crossings between two readings. An instance that we have
+// removed is no arrival, even if this process has not seen it before.
+func (c crossings) note(old, r reading, removed map[cloud.InstanceID]departure) {
+	for _, i := range slices.Concat(old.Instances, r.Instances) {
+		before, _ := find(old.Instances, i.ID)
+		now, listed := find(r.Instances, i.ID)
+		_, ours := removed[i.ID]
+		arrived := before.State != cloud.InService && now.State == cloud.InService && !ours
+		left := before.State == cloud.InService && (!listed || now.State.Terminating())
+		if arrived || left {
+			c[i.ID] = crossing{now, r.at}
+		}
+	}
+}

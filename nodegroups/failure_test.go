@@ -1,0 +1,122 @@
+package nodegroups
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/warmscaler/warmscaler/simulator"
+)
+
+func (p *replica) failures() []*Failure {
+	var failures []*Failure
+	for _, m := range p.Snapshot().NodeGroup(workers).Members {
+		if m.Failure != nil {
+			failures = append(failures, m.Failure)
+		}
+	}
+	return failures
+}
+
+// https://github.com/kubernetes/autoscaler/issues/3241
+func TestFailedLaunchBecomesThePlaceholdersError(t *testing.T) {
+	for cause, want := range map[simulator.Cause]FailureCode{
+		simulator.NoCapacity:      NoCapacity,
+		simulator.Unfulfillable:   NoCapacity,
+		simulator.NoSpotCapacity:  NoSpotCapacity,
+		simulator.SpotPriceTooLow: NoSpotCapacity,
+		simulator.VCPUQuota:       QuotaExceeded,
+		simulator.SpotQuota:       QuotaExceeded,
+		simulator.SubnetFull:      SubnetFull,
+		simulator.ImageGone:       BadLaunch,
+		simulator.NoSecurityGroup: BadLaunch,
+		simulator.UnsupportedType: BadLaunch,
+		simulator.BadVolumeKey:    BadLaunch,
+		simulator.TemplateGone:    BadLaunch,
+		{Message: "Gremlins."}:    LaunchFailed,
+	} {
+		scenario(t, simulator.Options{}, simulator.Group{}, func(r *rig) {
+			r.FailLaunches(simulator.LaunchFailure{Cause: cause})
+			p := r.start("a")
+			r.must(p.increase(2))
+			time.Sleep(2 * time.Second)
+
+			words, _, _ := strings.Cut(cause.Message, "{")
+			if got := p.failures(); len(got) != 2 || got[0].Code != want || !strings.Contains(got[0].Message, words) {
+				r.t.Errorf("%s: got %v, want two of %s with AWS's message", cause.Message, got, want)
+			}
+			if events := p.events("LaunchFailed"); len(events) != 1 {
+				r.t.Errorf("the Events are %q, want one", events)
+			}
+		})
+	}
+}
+
+func TestOtherFailuresAreNotFailedScaleUps(t *testing.T) {
+	slow := simulator.Delays{Reaction: 30 * time.Second}
+	for name, before := range map[string]func(*rig, *replica){
+		"old": func(r *rig, p *replica) {
+			heal := r.FailLaunches(simulator.LaunchFailure{})
+			r.must(p.increase(1))
+			time.Sleep(2 * time.Second)
+			r.must(p.delete(p.placeholders()...))
+			heal()
+			r.SetDelays(slow)
+		},
+		"old and never seen": func(r *rig, _ *replica) {
+			heal := r.FailLaunches(simulator.LaunchFailure{})
+			r.must(r.SetDesired(workers, 1))
+			r.ReactNow(workers)
+			r.must(r.SetDesired(workers, 0))
+			heal()
+			time.Sleep(3 * time.Second)
+			r.SetDelays(slow)
+		},
+		"pool": func(r *rig, _ *replica) {
+			r.UpdateGroup(workers, func(g *simulator.Group) { g.Pool = simulator.FixedPool(simulator.PoolStopped, 1) })
+			time.Sleep(time.Minute)
+			r.FailLaunches(simulator.LaunchFailure{Kinds: simulator.WarmStart | simulator.PoolRefill})
+		},
+	} {
+		scenario(t, simulator.Options{}, simulator.Group{}, func(r *rig) {
+			p := r.start("a")
+			before(r, p)
+			r.must(p.increase(1))
+			for range 120 {
+				time.Sleep(500 * time.Millisecond)
+				if got := p.failures(); len(got) > 0 {
+					r.t.Fatalf("%s: reported %+v", name, got[0])
+				}
+			}
+			if len(r.serving()) != 1 {
+				r.t.Errorf("%s: the launch never came", name)
+			}
+		})
+	}
+}
+
+func TestSuspendedLaunchFailsAtOnce(t *testing.T) {
+	scenario(t, simulator.Options{}, simulator.Group{Suspended: []simulator.Process{simulator.ProcessLaunch}}, func(r *rig) {
+		p := r.start("a")
+		r.must(p.increase(1))
+		if got := p.failures(); len(got) != 1 || got[0].Code != LaunchSuspended || len(p.events("LaunchFailed")) != 1 {
+			r.t.Errorf("got %v and Events %q", got, p.events("LaunchFailed"))
+		}
+	})
+}
+
+func TestAbandonedLaunchIsReported(t *testing.T) {
+	hook := simulator.Hook{Name: "boot", Transition: simulator.LaunchingHook, Timeout: time.Minute}
+	opts := simulator.Options{Delays: simulator.Delays{Reaction: 5 * time.Second}}
+	scenario(t, opts, simulator.Group{Hooks: []simulator.Hook{hook}}, func(r *rig) {
+		p := r.start("a")
+		r.must(p.increase(1))
+		for range 80 {
+			time.Sleep(time.Second)
+			if got := p.failures(); len(got) == 1 && got[0].Code == HookAbandoned {
+				return
+			}
+		}
+		r.t.Errorf("never reported; the activities are %+v", r.Activities(workers))
+	})
+}

@@ -1,0 +1,111 @@
+package nodegroups
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/simulator"
+)
+
+func reusing(desired int) simulator.Group {
+	return simulator.Group{Desired: desired, Max: 6, Pool: &simulator.WarmPool{ReuseOnScaleIn: true}}
+}
+
+func (r *rig) wantState(providerID string, want simulator.State) {
+	r.t.Helper()
+	if got := r.Instance(instanceOf(providerID)).State; got != want {
+		r.t.Errorf("%s is %s, want %s", providerID, got, want)
+	}
+}
+
+func TestTheNamedInstancesReturnToThePool(t *testing.T) {
+	for _, protected := range []bool{false, true} {
+		group := reusing(4)
+		group.ProtectNewInstances = protected
+		scenario(t, simulator.Options{Delays: simulator.Delays{Reaction: 20 * time.Second}}, group, func(r *rig) {
+			p, all := r.start("a"), r.serving()
+			r.must(p.delete(all[3]))
+			r.must(p.delete(all[1]))
+			r.wantSettled(2, all[1], all[3])
+			r.must(p.delete(all[1]))
+
+			r.wantDesired(2)
+			r.wantState(all[1], simulator.WarmedStopped)
+			r.wantState(all[3], simulator.WarmedStopped)
+			if protected {
+				r.wantProtected(all[0], all[2])
+			} else {
+				r.wantProtected()
+			}
+		})
+	}
+}
+
+func TestWhereReturnIsUnsureTheInstanceIsTerminatedByName(t *testing.T) {
+	for why, prepare := range map[string]func(*rig){
+		"Terminate process is suspended": func(r *rig) {
+			r.UpdateGroup(workers, func(g *simulator.Group) { g.Suspended = []simulator.Process{simulator.ProcessTerminate} })
+		},
+		"not at its desired capacity": func(r *rig) {
+			r.FailLaunches(simulator.LaunchFailure{})
+			r.must(r.SetDesired(workers, 4))
+		},
+		"still starting": func(r *rig) {
+			r.must(r.SetDesired(workers, 4))
+			r.ReactNow(workers)
+		},
+		"pool is full": func(r *rig) {
+			r.UpdateGroup(workers, func(g *simulator.Group) { g.Pool.MinSize, g.Pool.MaxPrepared = 3, new(3) })
+		},
+		"too old": func(r *rig) {
+			r.configure = func(cfg *Config) { cfg.Reuse = func(*Group, cloud.InstanceID) string { return "it is too old" } }
+		},
+		"autoscaling:SetInstanceProtection": func(r *rig) {
+			r.Inject(simulator.Fault{Actions: []string{setProtection}, Effect: simulator.Deny})
+		},
+		"AWS has not taken it": func(r *rig) { r.SetDelays(simulator.Delays{Reaction: time.Hour}) },
+	} {
+		t.Run(why, func(t *testing.T) {
+			scenario(t, simulator.Options{}, reusing(3), func(r *rig) {
+				victim := r.serving()[1]
+				prepare(r)
+				p, desired := r.start("a"), r.Group(workers).Desired
+				r.must(p.delete(victim))
+
+				r.wantSettled(desired-1, victim)
+				r.wantState(victim, simulator.Terminated)
+				if events := p.events("NotReused"); len(events) != 1 || !strings.Contains(events[0], why) {
+					r.t.Errorf("the Events are %q, want one that gives the reason", events)
+				}
+			})
+		})
+	}
+}
+
+func TestScaleUpBeforeAWSActsLeavesNoDrainedNodeBehind(t *testing.T) {
+	scenario(t, simulator.Options{Delays: simulator.Delays{Reaction: 30 * time.Second}}, reusing(3), func(r *rig) {
+		p, victim := r.start("a"), r.serving()[1]
+		r.must(p.delete(victim))
+		r.must(p.increase(1))
+		r.wantSettled(3, victim)
+		if got := len(r.serving()); got != 3 {
+			r.t.Errorf("%d instances are in service, want 3", got)
+		}
+	})
+}
+
+func TestNodeThatIsBackAtWorkIsSpared(t *testing.T) {
+	group := reusing(3)
+	group.ProtectNewInstances = true
+	scenario(t, simulator.Options{Delays: simulator.Delays{Reaction: time.Minute}}, group, func(r *rig) {
+		p, all := r.start("a"), r.serving()
+		r.drainMarks.Store(instanceOf(all[1]), "1700000000")
+		r.must(p.delete(all[1]))
+		// Cluster Autoscaler untaints a Node when its call seems to have failed.
+		r.drainMarks.Clear()
+		r.wantSettled(3)
+		r.wantProtected(all...)
+	})
+}

@@ -1,0 +1,249 @@
+package nodegroups
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/sirupsen/logrus/hooks/test"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/simulator"
+	"github.com/warmscaler/warmscaler/simulator/kube"
+)
+
+const (
+	workers   = "workers"
+	namespace = "warmscaler"
+
+	describeGroups = "DescribeAutoScalingGroups"
+	setDesired     = "SetDesiredCapacity"
+	setProtection  = "SetInstanceProtection"
+	terminate      = "TerminateInstanceInAutoScalingGroup"
+
+	// An instance has a Node this long after it starts.
+	registersAfter = 2 * time.Second
+)
+
+// rig is a simulated account and cluster, in a synctest bubble, on which fleets run.
+type rig struct {
+	*simulator.AWS
+	t       *testing.T
+	cluster *kube.Cluster
+	// configure, if set, edits each replica's configuration.
+	configure func(*Config)
+	transport http.RoundTripper
+	dryRun    bool
+	// drainMarks holds the value of Cluster Autoscaler's taint, by instance.
+	drainMarks sync.Map
+}
+
+// scenario runs a test on an account whose first group is named workers, unless it has a name.
+func scenario(t *testing.T, opts simulator.Options, group simulator.Group, run func(*rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{AWS: simulator.New(opts), t: t, cluster: kube.NewCluster()}
+		r.transport = r.AWS
+		if group.Name == "" {
+			group.Name = workers
+		}
+		r.AddGroup(group)
+		time.Sleep(time.Minute)
+		run(r)
+	})
+}
+
+// OfInstance gives a Node to each instance that has been up for a moment, outside a pool.
+func (r *rig) OfInstance(id cloud.InstanceID) *corev1.Node {
+	i := r.Instance(string(id))
+	if i.EC2State != simulator.EC2Running || i.State.Warmed() || time.Since(i.LaunchTime) < registersAfter {
+		return nil
+	}
+	node := &corev1.Node{}
+	if mark, ok := r.drainMarks.Load(i.ID); ok {
+		node.Spec.Taints = []corev1.Taint{{Key: cluster.ToBeDeletedTaint, Value: mark.(string)}}
+	}
+	return node
+}
+
+// replica is a running fleet.
+type replica struct {
+	*Fleet
+	rig    *rig
+	client *kube.Client
+	logs   *test.Hook
+	dead   atomic.Bool
+	cancel context.CancelFunc
+}
+
+func (p *replica) RoundTrip(req *http.Request) (*http.Response, error) {
+	if p.dead.Load() {
+		return nil, errors.New("the process is dead")
+	}
+	return p.rig.transport.RoundTrip(req)
+}
+
+// kill is kill -9: from this instant the replica reaches neither AWS nor the cluster.
+func (p *replica) kill() {
+	if !p.dead.Swap(true) {
+		p.client.CutOff()
+		p.cancel()
+	}
+}
+
+func (r *rig) start(identity string) *replica {
+	r.t.Helper()
+	log, logs := test.NewNullLogger()
+	ctx, cancel := context.WithCancel(r.t.Context())
+	p := &replica{rig: r, client: r.cluster.Client(), logs: logs, cancel: cancel}
+	events := cluster.NewEvents(r.cluster.Client(), namespace, log)
+	cfg := Config{
+		Cloud:     cloud.NewSimulated(&http.Client{Transport: p}, r.Region(), cloud.Options{Log: log, DryRun: r.dryRun}),
+		Discovery: Discovery{Tags: map[string]string{simulator.DiscoveryTag: ""}},
+		Client:    p.client, Namespace: namespace, Nodes: r, Identity: identity, Events: events, Log: log,
+	}
+	if r.configure != nil {
+		r.configure(&cfg)
+	}
+	p.Fleet = New(cfg)
+	stopped := make(chan struct{})
+	err := p.Load(ctx)
+	go func() {
+		defer close(stopped)
+		p.Run(ctx)
+	}()
+	r.t.Cleanup(func() {
+		<-stopped
+		events.Close()
+	})
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	synctest.Wait()
+	return p
+}
+
+func (p *replica) target() int { return p.Snapshot().NodeGroup(workers).Target }
+
+func (p *replica) placeholders() []string { return p.Snapshot().NodeGroup(workers).placeholders() }
+
+func (p *replica) increase(n int) error { return p.Increase(p.rig.t.Context(), workers, n) }
+
+func (p *replica) delete(providerIDs ...string) error {
+	return p.Delete(p.rig.t.Context(), workers, providerIDs)
+}
+
+// events returns the messages of the Events with that reason, from the log that mirrors them.
+func (p *replica) events(reason string) []string {
+	var messages []string
+	for _, entry := range p.logs.AllEntries() {
+		if entry.Data["reason"] == reason && entry.Level <= logrus.InfoLevel {
+			messages = append(messages, entry.Message)
+		}
+	}
+	return messages
+}
+
+func (r *rig) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *rig) wantError(err, want error) {
+	r.t.Helper()
+	if !errors.Is(err, want) {
+		r.t.Errorf("got %v, want %v", err, want)
+	}
+}
+
+// serving returns the provider ids of the workers in service, oldest first.
+func (r *rig) serving() []string {
+	var ids []string
+	for _, id := range r.Group(workers).IDs(simulator.InService) {
+		ids = append(ids, r.Instance(id).ProviderID())
+	}
+	return ids
+}
+
+func instanceOf(providerID string) string {
+	id, _ := cloud.ParseProviderID(providerID)
+	return string(id)
+}
+
+// once runs a function just before the next call of an action.
+func (r *rig) once(action string, run func()) {
+	var once sync.Once
+	r.Before(action, func(simulator.Call) { once.Do(run) })
+}
+
+func (r *rig) wantDesired(want int) {
+	r.t.Helper()
+	if got := r.Group(workers).Desired; got != want {
+		r.t.Errorf("desired capacity is %d, want %d, after these writes:\n%s", got, want, r.history())
+	}
+}
+
+// wantSettled lets things come to rest, then checks that exactly the given
+// instances have left and that nothing of ours remains.
+func (r *rig) wantSettled(desired int, left ...string) {
+	r.t.Helper()
+	time.Sleep(4 * time.Minute)
+	r.wantDesired(desired)
+	var got []string
+	for _, d := range r.Departures() {
+		if !d.From.Warmed() {
+			got = append(got, r.Instance(d.Instance).ProviderID())
+		}
+	}
+	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(left))) {
+		r.t.Errorf("these left the group: %v, want %v", got, left)
+	}
+	if records := r.records(); len(records) > 0 {
+		r.t.Errorf("records are left: %v", records)
+	}
+}
+
+func (r *rig) wantProtected(want ...string) {
+	r.t.Helper()
+	got := slices.DeleteFunc(r.serving(), func(id string) bool { return !r.Instance(instanceOf(id)).Protected })
+	if !slices.Equal(got, want) {
+		r.t.Errorf("protected are %v, want %v", got, want)
+	}
+}
+
+func (r *rig) history() string {
+	var lines []string
+	for _, c := range r.Writes() {
+		lines = append(lines, fmt.Sprintln(c.Time.Format("04:05.000"), c.Action, c.Instances,
+			c.Params["DesiredCapacity"], c.Params["ProtectedFromScaleIn"], c.Params["ShouldDecrementDesiredCapacity"], c.Err))
+	}
+	for _, d := range r.Departures() {
+		lines = append(lines, fmt.Sprintln(d.At.Format("04:05.000"), "left:", d.Instance, d.From, d.Reason))
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "")
+}
+
+func (r *rig) records() []string {
+	list, err := r.cluster.Client().CoreV1().ConfigMaps(namespace).List(r.t.Context(), metav1.ListOptions{})
+	r.must(err)
+	var values []string
+	for _, configMap := range list.Items {
+		values = append(values, configMap.Data["value"])
+	}
+	return values
+}

@@ -6,9 +6,10 @@ metadata:
   name: {{ $name }}
   labels: {{- include "warmscaler.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
 ---
@@ -23,7 +24,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [warmscaler], verbs: [get, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [warmscaler], verbs: [get, update, delete]}
 ---
 {{ include "warmscaler.binding" (list $name $state .) }}
 ---
@@ -37,3 +38,15 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [create]}
 ---
 {{ include "warmscaler.binding" (list (print $name "-prepull") .Values.prepull.namespace .) }}
+---
+# A kubelet's heartbeat shows that its Node is back from the pool.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-heartbeats
+  namespace: kube-node-lease
+  labels: {{- include "warmscaler.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
+---
+{{ include "warmscaler.binding" (list (print $name "-heartbeats") "kube-node-lease" .) }}

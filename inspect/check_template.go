@@ -1,0 +1,136 @@
+package inspect
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/internal/nodemarks"
+	"github.com/warmscaler/warmscaler/internal/settings"
+	"github.com/warmscaler/warmscaler/templates"
+)
+
+const (
+	// Hosts of one type differ by less than this in memory.
+	tolerableExcess = 1.01
+	// A template below this share of every Node refuses pods that would fit.
+	tolerableShortfall = 0.9
+	// nodeStartUp is the time in which agents add their labels and resources.
+	nodeStartUp = 3 * time.Minute
+)
+
+var templateChecks = map[templates.FindingKind]struct {
+	severity Severity
+	check    Check
+}{
+	templates.Overstated:         {Error, "tag-overstates"},
+	templates.WrongDevice:        {Warning, "wrong-device"},
+	templates.NoAcceleratorLabel: {Warning, "gpu-label"},
+}
+
+func checkTemplate(g groupFacts) (found findings) {
+	if g.templateErr != nil {
+		found.add(Error, "template", "The group has no template, so it cannot grow from zero: %v.", g.templateErr)
+	}
+	if g.template == nil {
+		return found
+	}
+	for _, f := range g.template.Findings {
+		if known, ok := templateChecks[f.Kind]; ok {
+			found.add(known.severity, known.check, "%s", f.Message)
+		} else {
+			found.add(Note, "template", "%s", f.Message)
+		}
+	}
+	if nodes := g.currentNodes(); len(nodes) > 0 {
+		found = slices.Concat(found, compareResources(g, nodes), compareLabels(g, nodes), compareTaints(g, nodes))
+	}
+	return found
+}
+
+// currentNodes returns the members that a new node should resemble: those of
+// the current launch settings that are not on their way in or out.
+func (g groupFacts) currentNodes() []*corev1.Node {
+	var nodes []*corev1.Node
+	for _, instance := range g.Instances {
+		node := g.nodes[instance.ID]
+		if node != nil && instance.State == cloud.InService && cluster.IsReady(node) && !node.Spec.Unschedulable &&
+			!g.isOutdated(instance) && g.at.Sub(node.CreationTimestamp.Time) > nodeStartUp {
+			nodes = append(nodes, nodemarks.Unmarked(node))
+		}
+	}
+	return nodes
+}
+
+func compareResources(g groupFacts, nodes []*corev1.Node) (found findings) {
+	for _, r := range g.template.Resources {
+		smallest := slices.MinFunc(nodes, func(a, b *corev1.Node) int {
+			return a.Status.Allocatable.Name(r.Name, "").Cmp(b.Status.Allocatable[r.Name])
+		})
+		has := smallest.Status.Allocatable.Name(r.Name, "")
+		tag := settings.TemplatePrefix + "resources/" + string(r.Name)
+		switch promised, actual := r.Allocatable.AsApproximateFloat64(), has.AsApproximateFloat64(); {
+		case promised > actual*tolerableExcess && r.Source == templates.FromOverride:
+			if !g.reportsOverstated(r.Name) {
+				found.add(Error, "tag-overstates", "The tag %s promises %s, but Node %s has %s allocatable. A pod that needs more starts nodes that it cannot use.", tag, &r.Allocatable, smallest.Name, has).
+					fix("Delete the tag, or lower it.").run(g.tagCommand("delete-tags", tag, "")...)
+			}
+		case promised > actual*tolerableExcess && actual == 0:
+			found.add(Warning, "template-differs", "The template promises %s of %s, but Node %s offers none.", &r.Allocatable, r.Name, smallest.Name).
+				fix("Run its device plugin on the group's nodes.")
+		case promised > actual*tolerableExcess,
+			promised < actual*tolerableShortfall && len(g.template.InstanceTypes) == 1 && r.Source != templates.FromOverride:
+			found.add(Warning, "template-differs", "The template has %s of %s allocatable, but Node %s has %s.", &r.Allocatable, r.Name, smallest.Name, has).
+				fix("A running warmscaler learns the real figure. To have it before then, set it by tag.").run(g.tagCommand("create-or-update-tags", tag, has.String())...)
+		}
+	}
+	return found
+}
+
+func (g groupFacts) reportsOverstated(name corev1.ResourceName) bool {
+	return slices.ContainsFunc(g.template.Findings, func(f templates.Finding) bool {
+		return f.Kind == templates.Overstated && strings.Contains(f.Message, string(name))
+	})
+}
+
+// compareLabels looks at the labels that the user vouches for. The rest are
+// derived, or added by warmscaler.
+func compareLabels(g groupFacts, nodes []*corev1.Node) (found findings) {
+	labels := g.Settings.Template.Labels
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if _, fromEKS := g.Tags["eks:"+key]; fromEKS {
+			continue
+		}
+		if i := slices.IndexFunc(nodes, func(n *corev1.Node) bool { return n.Labels[key] != labels[key] }); i >= 0 {
+			found.add(Warning, "template-differs", "A tag promises the label %s=%s, which Node %s lacks. A pod that selects it starts nodes that it cannot use.", key, labels[key], nodes[i].Name).
+				fix("Give the kubelet --node-labels=%s=%s, or delete the tag.", key, labels[key])
+		}
+	}
+	return found
+}
+
+// compareTaints looks for taints that every Node has and the template lacks.
+func compareTaints(g groupFacts, nodes []*corev1.Node) (found findings) {
+	for _, taint := range nodes[0].Spec.Taints {
+		lacks := func(n *corev1.Node) bool {
+			return !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
+		}
+		known := slices.ContainsFunc(slices.Concat(g.template.Taints, g.template.StartupTaints), func(t templates.Taint) bool { return t.MatchTaint(&taint) })
+		if known || isPassing(taint) || slices.ContainsFunc(nodes, lacks) {
+			continue
+		}
+		found.add(Warning, "template-differs", "The group's Nodes have the taint %s, but the template does not. A pod that does not tolerate it starts nodes that it cannot use.", taint.ToString()).
+			fix("If new nodes get it too, add it by tag.").
+			run(g.tagCommand("create-or-update-tags", settings.TemplatePrefix+"taint/"+taint.Key, taint.Value+":"+string(taint.Effect))...)
+	}
+	return found
+}
+
+func isPassing(taint corev1.Taint) bool {
+	return taint.Effect == corev1.TaintEffectPreferNoSchedule || taint.Key == cluster.ToBeDeletedTaint || strings.Contains(taint.Key, "kubernetes.io/")
+}

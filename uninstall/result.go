@@ -1,0 +1,56 @@
+package uninstall
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/warmscaler/warmscaler/internal/cloud"
+)
+
+// Result is what an uninstall removed, and what it left on purpose.
+type Result struct {
+	DryRun bool
+	// Groups counts the groups that were selected.
+	Groups int
+	Hooks  []Hook
+	// Unmarked names the Nodes from which every mark is gone.
+	Unmarked []string
+	Fenced   []Fenced
+	// OtherGroups were not selected, though their Nodes have our marks.
+	OtherGroups []string
+}
+
+// Hook is a lifecycle hook that was removed.
+type Hook struct{ Group, Name string }
+
+// Fenced is the Node of an instance that is still in a warm pool.
+type Fenced struct {
+	Node, Group string
+	State       cloud.LifecycleState
+}
+
+// String returns the report for people.
+func (r Result) String() string {
+	var out strings.Builder
+	removed := "Removed"
+	if r.DryRun {
+		removed = "Would remove"
+	}
+	for _, hook := range r.Hooks {
+		fmt.Fprintf(&out, "%s hook %s from group %s.\n", removed, hook.Name, hook.Group)
+	}
+	fmt.Fprintf(&out, "Groups selected: %d. Hooks removed: %d. Nodes unmarked: %d.\n", r.Groups, len(r.Hooks), len(r.Unmarked))
+	if r.DryRun {
+		out.WriteString("This was a dry run: nothing has changed.\n")
+	}
+	if len(r.Fenced) > 0 {
+		out.WriteString("\nThese Nodes are in a warm pool, so they stay fenced. Run this again once the pool is deleted or they are in service:\n")
+	}
+	for _, node := range r.Fenced {
+		fmt.Fprintf(&out, "  %s (%s, %s)\n", node.Node, node.Group, node.State)
+	}
+	if len(r.OtherGroups) > 0 {
+		fmt.Fprintf(&out, "\nNodes of these groups have warmscaler's marks too, but the groups were not selected: %s\n", strings.Join(r.OtherGroups, ", "))
+	}
+	return out.String()
+}

@@ -8,8 +8,8 @@ import (
 	"github.com/warmscaler/warmscaler/internal/cloud"
 )
 
-// crossings holds the instances that were seen to enter or leave service a
-// moment ago. A later reading can be staler than an earlier one. If it hid an
+// crossings holds the instances that were seen to launch, enter service or
+// leave a moment ago. A later reading can be staler than an earlier one. If it hid an
 // arrival the guard would miss it, and if it revived a leaver we would see a
 // surplus that is not there.
 type crossings map[cloud.InstanceID]crossing
@@ -26,9 +26,9 @@ func (c crossings) hold(r reading) []cloud.Instance {
 	instances := r.Instances
 	for id, x := range c {
 		i, listed := find(instances, id)
-		arrived := x.instance.State == cloud.InService
+		arrived := x.instance.ID != "" && x.instance.State.Counts()
 		switch {
-		case arrived && (!listed || i.State.Starting()):
+		case arrived && (!listed || (i.State.Starting() && x.instance.State == cloud.InService)):
 			instances = withInstance(instances, x.instance)
 		case arrived:
 		case i.State.Starting():
@@ -46,12 +46,12 @@ func (c crossings) hold(r reading) []cloud.Instance {
 // removed is no arrival, even if this process has not seen it before.
 func (c crossings) note(old, r reading, removed map[cloud.InstanceID]departure) {
 	for _, i := range slices.Concat(old.Instances, r.Instances) {
-		before, _ := find(old.Instances, i.ID)
+		before, known := find(old.Instances, i.ID)
 		now, listed := find(r.Instances, i.ID)
 		_, ours := removed[i.ID]
-		arrived := before.State != cloud.InService && now.State == cloud.InService && !ours
-		left := before.State == cloud.InService && (!listed || now.State.Terminating())
-		if arrived || left {
+		arrived := (!known && now.State.Starting()) || (before.State != cloud.InService && now.State == cloud.InService)
+		left := before.State.Counts() && known && (!listed || now.State.Terminating())
+		if (arrived && !ours) || left {
 			c[i.ID] = crossing{now, r.at}
 		}
 	}

@@ -146,9 +146,11 @@ func (h *history) delete(victims []string) {
 				}
 			}
 		})
+		// Cluster Autoscaler looks a Node up just before it deletes it.
+		mapped := slices.DeleteFunc(slices.Clone(victims), func(id string) bool { return p.Snapshot().NodeGroupOf(id) == nil })
 		if p.delete(victims...) == nil && !p.dead.Load() {
 			h.locked(func() {
-				for _, id := range victims {
+				for _, id := range mapped {
 					h.accepted[id] = asked
 				}
 			})

@@ -32,7 +32,6 @@ func TestPendingToRunning(t *testing.T) {
 			fill := addEmptyPool(bed, state, 1)
 			r := bed.Start()
 			fill()
-			time.Sleep(10 * time.Minute)
 			return r
 		}
 	}
@@ -61,6 +60,7 @@ func TestPendingToRunning(t *testing.T) {
 			bed.Fleet.SetImage(workload.Image, nodes.Image{PullTime: pullTime})
 			bed.Fleet.Configure(ci, func(m *nodes.Machine) { m.RegisterAfter, m.ReadyAfter = 20*time.Second, 20*time.Second })
 			r := tc.setUp(bed)
+			time.Sleep(7 * time.Minute)
 
 			began := time.Now()
 			bed.Create(workload.Pod("job", smallPod))

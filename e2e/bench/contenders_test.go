@@ -1,0 +1,134 @@
+//go:build e2e
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+
+	"github.com/warmscaler/warmscaler/e2e/harness"
+	"github.com/warmscaler/warmscaler/internal/testbed"
+	pb "github.com/warmscaler/warmscaler/server/providerpb"
+)
+
+// contender is a provider that can be started as a process.
+type contender struct {
+	name    string
+	command func(b *testing.B, c *harness.Cluster, address string) (path string, args []string)
+}
+
+var (
+	ours = contender{"warmscaler", func(b *testing.B, c *harness.Cluster, address string) (string, []string) {
+		b.Helper()
+		return harness.Binary(b), []string{"serve", "--insecure", "--address=" + address, "--kubeconfig=" + c.Kubeconfig, harness.DiscoveryFlag}
+	}}
+	empty = contender{"floor", func(b *testing.B, _ *harness.Cluster, address string) (string, []string) {
+		b.Helper()
+		self, err := os.Executable()
+		check(b, err)
+		return self, []string{floorArgument, address}
+	}}
+	inTree = contender{"in-tree", func(b *testing.B, c *harness.Cluster, address string) (string, []string) {
+		b.Helper()
+		// It ignores AWS_ENDPOINT_URL for most calls, and would leave loopback.
+		var overrides strings.Builder
+		for _, service := range []string{"autoscaling", "ec2", "eks"} {
+			fmt.Fprintf(&overrides, "[ServiceOverride %q]\nService=%[1]s\nRegion=%s\nSigningRegion=%[2]s\nURL=%s\n", service, c.AWS.Region(), c.AWSEndpoint)
+		}
+		config := filepath.Join(b.TempDir(), "cloud-config")
+		check(b, os.WriteFile(config, []byte(overrides.String()), 0o600))
+		return os.Getenv("PEER"), []string{"--cloud-provider=aws", "--cloud-config=" + config, "--address=" + address, harness.DiscoveryFlag}
+	}}
+)
+
+// providers returns the contenders that do real work.
+func providers() []contender {
+	if os.Getenv("PEER") == "" {
+		return []contender{ours}
+	}
+	return []contender{ours, inTree}
+}
+
+// running is a contender that serves.
+type running struct {
+	pb.CloudProviderClient
+	name    string
+	process *harness.Process
+	// startedAt is when the process was started, and tookToServe how long after it first listed its groups.
+	startedAt   time.Time
+	tookToServe time.Duration
+}
+
+func (k contender) start(b *testing.B, c *harness.Cluster) *running {
+	b.Helper()
+	address := harness.FreeAddress(b)
+	path, args := k.command(b, c, address)
+	eager := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 5 * time.Millisecond, MaxDelay: 5 * time.Millisecond}, MinConnectTimeout: time.Minute}
+	r := &running{name: k.name, startedAt: time.Now(), process: c.Start(path, args...)}
+	r.CloudProviderClient = testbed.Dial(b, address, grpc.WithConnectParams(eager)).RPC
+	await(b, 5*time.Millisecond, func() bool {
+		if !r.process.Running() {
+			b.Fatalf("%s exited:\n%s", k.name, r.process.Log())
+		}
+		_, err := r.NodeGroups(b.Context(), &pb.NodeGroupsRequest{})
+		return err == nil
+	})
+	r.tookToServe = time.Since(r.startedAt)
+	return r
+}
+
+// peakMiB returns the most memory that the process has had resident. It is 0 except on Linux.
+func (r *running) peakMiB() float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.process.PID()))
+	_, line, _ := strings.Cut(string(status), "VmHWM:")
+	var kib float64
+	_, _ = fmt.Sscan(line, &kib)
+	return kib / 1024
+}
+
+func await(b *testing.B, every time.Duration, done func() bool) {
+	b.Helper()
+	for deadline := time.Now().Add(20 * time.Minute); !done(); time.Sleep(every) {
+		if time.Now().After(deadline) {
+			b.Fatal("gave up waiting")
+		}
+	}
+}
+
+func check(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+func timed(do func()) time.Duration {
+	start := time.Now()
+	do()
+	return time.Since(start)
+}
+
+func median(samples []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(samples))[len(samples)/2]
+}
+
+// report prints one line of figures, each given by its unit.
+func report(b *testing.B, name string, figures map[string]float64) {
+	b.Helper()
+	b.Run(name, func(b *testing.B) {
+		b.ReportMetric(0, "ns/op")
+		for unit, figure := range figures {
+			b.ReportMetric(figure, unit)
+		}
+	})
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

@@ -109,7 +109,7 @@ type group struct {
 	activities []*Activity // oldest first; an update replaces the entry
 	launches   map[string]launchRecord
 
-	reacting     bool      // a reaction is on the agenda
+	reactAt      time.Time // when the reaction on the agenda is due, if there is one
 	launchAfter  time.Time // back-off after a failed launch
 	refillAfter  time.Time // the same for the pool
 	blocked      bool      // protection holds up a scale-in, and an activity has said so

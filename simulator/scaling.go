@@ -14,12 +14,13 @@ const (
 // stir notes a change that Auto Scaling may have to act on.
 func (a *AWS) stir(g *group) {
 	a.touch(g)
-	if g.reacting {
+	due := a.now.Add(a.delays.Reaction)
+	if !g.reactAt.IsZero() && !g.reactAt.After(due) {
 		return
 	}
-	g.reacting = true
+	g.reactAt = due
 	a.after(a.delays.Reaction, func() {
-		g.reacting = false
+		g.reactAt = time.Time{}
 		a.react(g)
 	})
 }

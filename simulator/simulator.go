@@ -72,7 +72,7 @@ func New(opts Options) *AWS {
 		clock:     opts.Now,
 		region:    cmp.Or(opts.Region, DefaultRegion),
 		now:       opts.Now(),
-		random:    rand.New(rand.NewPCG(opts.Seed, 0)), //nolint:gosec // Histories must be repeatable.
+		random:    rand.New(rand.NewPCG(opts.Seed, 0)),
 		delays:    opts.Delays.withDefaults(),
 		switches:  opts.Switches,
 		groups:    map[string]*group{},

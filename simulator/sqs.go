@@ -2,7 +2,7 @@ package simulator
 
 import (
 	"context"
-	"crypto/md5" //nolint:gosec // SQS's checksum.
+	"crypto/md5"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -55,7 +55,7 @@ func (a *AWS) Messages() []string {
 }
 
 func (a *AWS) enqueue(body []byte) {
-	sum := fmt.Sprintf("%x", md5.Sum(body)) //nolint:gosec // SQS's checksum.
+	sum := fmt.Sprintf("%x", md5.Sum(body))
 	a.queue.messages = append(a.queue.messages, &queued{message: message{ID: a.newUUID(), Body: string(body), MD5OfBody: sum}})
 }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -34,11 +35,9 @@ func (a *AWS) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		panic(http.ErrAbortHandler) // the way in which a handler breaks its connection
 	}
-	for key, values := range answer.header {
-		w.Header()[key] = values
-	}
+	maps.Copy(w.Header(), answer.header)
 	w.WriteHeader(answer.status)
-	_, _ = w.Write(answer.body) //nolint:gosec // XML or JSON, for a caller who may have gone.
+	_, _ = w.Write(answer.body) // The caller may have gone.
 }
 
 // RoundTrip answers a request in the caller's goroutine, whatever its host.

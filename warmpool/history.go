@@ -11,6 +11,9 @@ import (
 
 const warmedPending cloud.LifecycleState = "Warmed:Pending"
 
+// longestLag is how far behind Auto Scaling's replies are assumed to be at worst.
+const longestLag = 10 * time.Second
+
 // stage is where an instance is in the round from pool to service and back.
 // The names are stored.
 type stage string
@@ -44,7 +47,9 @@ type history struct {
 	// gate, and may need as long to join as a cold launch does.
 	Node string `json:"node,omitempty"`
 	// Slept is a time by which its kubelet had been stopped or frozen.
-	Slept   time.Time `json:"slept,omitzero"`
+	Slept time.Time `json:"slept,omitzero"`
+	// Boot is the boot id that its Node had when it came to rest.
+	Boot    string    `json:"boot,omitempty"`
 	Returns int       `json:"returns,omitempty"`
 	Born    time.Time `json:"born,omitzero"`
 }
@@ -68,7 +73,10 @@ func (h history) after(s sighting) history {
 	}
 	if next != h.Stage {
 		h.Slept = h.sleptBy(s, next)
-		h.Stage, h.Since = next, s.at
+		h.Stage, h.Since, h.Boot = next, s.at, ""
+		if next == resting && s.node != nil {
+			h.Boot = s.node.Status.NodeInfo.BootID
+		}
 	}
 	switch {
 	case next == serving:
@@ -79,6 +87,15 @@ func (h history) after(s sighting) history {
 		h.Warm = true
 	}
 	return h
+}
+
+// doubts returns for how much longer the sighting is more likely an old reply
+// than news: it has an instance in the pool that has only just left it.
+func (h history) doubts(s sighting) time.Duration {
+	if !s.state.InPool() || h.Stage == "" || h.Stage.pooled() || (h.Stage == serving && wasDrained(s.node)) {
+		return 0
+	}
+	return max(0, h.Since.Add(longestLag).Sub(s.at))
 }
 
 func (h history) stageAt(s sighting) stage {

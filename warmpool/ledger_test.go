@@ -27,7 +27,7 @@ func stored(kind, value string) *kube.Client {
 
 // A bubble's clock starts on 1 January 2000.
 const pageVersion1 = `{"i-1":{"stage":"joining","since":"1999-12-31T03:00:00Z","warm":true,"node":"n",` +
-	`"slept":"1999-12-31T02:00:00Z","returns":2,"born":"1999-12-31T00:00:00Z"},"i-2":{"stage":"serving","since":"1999-12-31T03:00:00Z"}}`
+	`"slept":"1999-12-31T02:00:00Z","boot":"b","returns":2,"born":"1999-12-31T00:00:00Z"},"i-2":{"stage":"serving","since":"1999-12-31T03:00:00Z"}}`
 
 func TestVersion1RecordsOpen(t *testing.T) {
 	hour := func(h int) time.Time { return time.Date(1999, 12, 31, h, 0, 0, 0, time.UTC) }
@@ -35,7 +35,7 @@ func TestVersion1RecordsOpen(t *testing.T) {
 	if err := ledger.store.Load(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	want := history{Stage: joining, Since: hour(3), Warm: true, Node: "n", Slept: hour(2), Returns: 2, Born: hour(0)}
+	want := history{Stage: joining, Since: hour(3), Warm: true, Node: "n", Slept: hour(2), Boot: "b", Returns: 2, Born: hour(0)}
 	if diff := cmp.Diff(want, ledger.store.Get("ci").Value["i-1"]); diff != "" {
 		t.Errorf("history (-want +got):\n%s", diff)
 	}

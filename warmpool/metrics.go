@@ -58,6 +58,11 @@ func (m *Metrics) forget(group string) {
 	m.pulls.DeletePartialMatch(prometheus.Labels{"group": group})
 }
 
+func (m *Metrics) forgetAll() {
+	m.starts.Reset()
+	m.pulls.Reset()
+}
+
 var (
 	depthDesc = prometheus.NewDesc("warmscaler_pool_instances",
 		"Instances in a group's warm pool, by lifecycle state.", []string{"group", "state"}, nil)

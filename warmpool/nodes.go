@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/internal/cluster"
 	"github.com/warmscaler/warmscaler/internal/nodemarks"
 )
@@ -18,6 +19,9 @@ const (
 	// silent, with a margin.
 	staleReadyFor = time.Minute
 	leaseEvery    = 500 * time.Millisecond
+	// For a moment after we release an instance, AWS is asked whether it is in
+	// service yet. Pods are waiting, and the next poll can be a second away.
+	followFor, followEvery = 2 * time.Second, 100 * time.Millisecond
 	// confirmWithin keeps a slow AWS from delaying a warm start.
 	confirmWithin = 500 * time.Millisecond
 )
@@ -78,21 +82,27 @@ func (c *controller) syncFenced(ctx context.Context, v view) (again time.Duratio
 // delay returns how long a Ready Node that has left the pool must stay fenced
 // before it is looked at again, or zero.
 func (c *controller) delay(ctx context.Context, v view) time.Duration {
-	if v.Stage.onItsWay() && (v.state.Starting() || catchingUp(v.node)) {
-		if left := time.Until(v.Since.Add(patience(v.group))); left > 0 {
-			return left
-		}
+	var left time.Duration
+	if v.Stage.onItsWay() {
+		left = max(0, time.Until(v.Since.Add(patience(v.group))))
 	}
-	if !c.isAwake(ctx, v) {
+	early := v.state.Starting() && left > 0
+	switch {
+	case left > 0 && catchingUp(v.node), early && time.Since(v.releasedAt) > followFor:
+		return left
+	case !c.isAwake(ctx, v):
 		return leaseEvery
 	}
-	// An old reply can show an instance in service that has just gone back to the pool.
 	ctx, cancel := context.WithTimeout(ctx, confirmWithin)
 	defer cancel()
-	if fresh, _ := c.Lookups.Membership(ctx, v.id); fresh.State.InPool() {
-		return time.Second
+	switch fresh, _ := c.Lookups.Membership(ctx, v.id); {
+	case fresh.State.InPool():
+		return time.Second // It was an old reply that showed it in service.
+	case early && fresh.State != cloud.InService:
+		return followEvery
+	default:
+		return 0
 	}
-	return 0
 }
 
 // isAwake reports whether a Node's being Ready is news, and not left over from

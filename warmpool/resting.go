@@ -28,7 +28,7 @@ const deleteWithin = 2 * time.Second
 // again: a late delete would strand the instance. So EC2 is asked last of all,
 // and the delete applies only to a version of the Node from before that.
 func (c *controller) removeNode(ctx context.Context, v view, ch *chores) (time.Duration, error) {
-	if v.node == nil || v.node.DeletionTimestamp != nil || !isFenced(v.node) {
+	if v.node == nil || v.node.DeletionTimestamp != nil || !isFenced(v.node) || !v.isAbandoned(v.node) {
 		return 0, nil
 	}
 	if !ch.removal.due() {
@@ -42,7 +42,8 @@ func (c *controller) removeNode(ctx context.Context, v view, ch *chores) (time.D
 	if node == nil || node.UID != v.node.UID {
 		return 0, nil
 	}
-	node, err := nodemarks.Apply(ctx, c.Client, node, nodemarks.Release(nodemarks.Termination)) // Its finalizer, if any.
+	// Termination's finalizer would keep the Node.
+	node, err := nodemarks.Apply(ctx, c.Client, node, nodemarks.Require(v.isAbandoned), nodemarks.Release(nodemarks.Termination))
 	if err != nil {
 		return ch.removal.wait(), unlessOvertaken(err)
 	}
@@ -60,6 +61,12 @@ func (c *controller) removeNode(ctx context.Context, v view, ch *chores) (time.D
 	}
 	c.Events.Group(v.group.Name, cluster.Normal, "PoolNodeDeleted", fmt.Sprintf("Deleted Node %s, as instance %s is stopped in the warm pool", node.Name, v.id))
 	return 0, nil
+}
+
+// isAbandoned reports whether no kubelet has taken the Node up since its instance
+// came to rest. EC2's answers can lag too, and a new boot outweighs them.
+func (h history) isAbandoned(node *corev1.Node) bool {
+	return node.Status.NodeInfo.BootID == h.Boot || cluster.Condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown
 }
 
 // volumesHaveGone reports whether deleting the Node can strand no volume. The

@@ -131,9 +131,9 @@ func TestAKeptNodeIsHandedOver(t *testing.T) {
 				return nil
 			})
 			w.must(w.fleet.Increase(w.Context(), ci, 1))
-			w.await("the poll that shows it in service", time.Minute, func() bool {
+			w.await("the poll that shows it starting", time.Minute, func() bool {
 				_, instance := w.fleet.Snapshot().Instance(cloud.InstanceID(id))
-				return instance.State == cloud.InService
+				return instance.State.Counts() && instance.State != cloud.Pending
 			})
 			w.await("our share of the start", 500*time.Millisecond, func() bool { return len(w.serving()) == 1 })
 
@@ -230,6 +230,29 @@ func TestStrandedInstances(t *testing.T) {
 			if diff := cmp.Diff(pooled, w.serving()); diff != "" {
 				w.Errorf("serving (-want +got):\n%s", diff)
 			}
+		})
+	}
+}
+
+func TestOldRepliesCostNoPodAndNoInstance(t *testing.T) {
+	for seed, state := range slices.Repeat(poolStates, 4) {
+		simulate(t, string(state), func(w *world) {
+			w.kubelets.Configure(ci, withRegistrationTaint)
+			w.pool(state, 4, "settle-time=1s")
+			w.awaitResting(4, time.Minute)
+			time.Sleep(time.Duration(seed) * 3 * time.Second)
+			w.aws.SetSwitches(simulator.Switches{StaleReads: 8 * time.Second})
+			w.create(workload.StatefulSet("web", 4, workload.Resources{"cpu": "1500m"}))
+			w.must(w.fleet.Increase(w.Context(), ci, 4))
+			w.await("the pods to run", time.Minute, func() bool { return len(w.serving()) == 4 && len(w.kubelets.Runs()) >= 4 })
+			for range 200 {
+				if serving := w.serving(); len(serving) != 4 {
+					w.Fatalf("only %v still serve", serving)
+				}
+				time.Sleep(100 * time.Millisecond)
+			}
+			w.expectMetric(0, "pool_evictions_total")
+			w.expectMetric(4, "pool_starts_total", "warm")
 		})
 	}
 }

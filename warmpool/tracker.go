@@ -22,10 +22,10 @@ const (
 // tracked is the leader's memory of one instance.
 type tracked struct {
 	// These are guarded by the controller's mutex.
-	group         string
-	history       history
-	requestedAt   time.Time
-	unlistedSince time.Time
+	group                   string
+	history                 history
+	requestedAt, releasedAt time.Time
+	unlistedSince           time.Time
 
 	// chores belongs to the instance's pass.
 	chores chores
@@ -34,13 +34,16 @@ type tracked struct {
 // view is all that is known of an instance at one moment.
 type view struct {
 	id cloud.InstanceID
-	// group is nil, and state empty, if the instance is in no discovered group.
+	// group is nil if the instance is in no discovered group.
 	group *nodegroups.Group
+	// state is empty if it is unknown or in doubt.
 	state cloud.LifecycleState
 	// node is nil if it has none.
 	node *corev1.Node
 	// history is zero unless the group's pool is ours to run.
 	history
+	// releasedAt is when we last completed its launching hook.
+	releasedAt time.Time
 }
 
 // runsPool reports whether the group has a pool that warmscaler is to look after.
@@ -70,15 +73,33 @@ func (c *controller) observe(id cloud.InstanceID) (view, *tracked) {
 	}
 	before := t.history
 	t.group, t.unlistedSince = g.Name, time.Time{}
-	if !v.going() {
-		t.history = before.after(sighting{v.state, g.WarmPool.State, v.node, time.Now().UTC()})
+	seen := sighting{v.state, g.WarmPool.State, v.node, time.Now().UTC()}
+	if left := before.doubts(seen); left > 0 && !g.Leaving[id] {
+		v.state = ""
+		c.instanceQueue.AddAfter(id, left)
+		if v.node != nil {
+			c.nodeQueue.AddAfter(v.node.Name, left)
+		}
+	} else if !v.going() {
+		t.history = before.after(seen)
 	}
-	v.history = t.history
+	v.history, v.releasedAt = t.history, t.releasedAt
 	if t.history != before {
 		c.pages.AddAfter(g.Name, saveAfter)
 		c.noteStart(v, t, before)
 	}
 	return v, t
+}
+
+// noteRelease has the instance, and its Node if it has one, looked at again soon.
+func (c *controller) noteRelease(v view) {
+	c.mu.Lock()
+	c.instances[v.id].releasedAt = time.Now()
+	c.mu.Unlock()
+	c.Fleet.Watch(v.group.Name)
+	if v.node != nil {
+		c.nodeQueue.Add(v.node.Name)
+	}
 }
 
 // expire forgets an instance that has been in no pool's group for long enough.

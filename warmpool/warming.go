@@ -1,6 +1,7 @@
 package warmpool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,9 +104,11 @@ func (c *controller) letGo(ctx context.Context, v view, ch *chores) (again time.
 		} else {
 			err = c.inTurn(ctx, complete)
 		}
-		if err == nil && ch.letGoAt.IsZero() {
-			ch.letGoAt = time.Now()
-			c.Fleet.Watch(v.group.Name)
+		if err == nil {
+			ch.letGoAt = cmp.Or(ch.letGoAt, time.Now())
+		}
+		if ch.completed {
+			c.noteRelease(v)
 		}
 	}
 	if !ch.completed {

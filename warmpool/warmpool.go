@@ -106,6 +106,8 @@ type controller struct {
 // Run looks after the warm pools until ctx ends. Only the leader may call it.
 func Run(ctx context.Context, cfg Config) {
 	c := newController(cfg)
+	// Only the leader would notice that a group has gone.
+	defer c.Metrics.forgetAll()
 	var running sync.WaitGroup
 	defer running.Wait()
 	// The queues must be run to be shut down, even if loading was cut short.

@@ -9,9 +9,9 @@ import (
 )
 
 // crossings holds the instances that were seen to launch, enter service or
-// leave a moment ago. A later reading can be staler than an earlier one. If it hid an
-// arrival the guard would miss it, and if it revived a leaver we would see a
-// surplus that is not there.
+// leave a moment ago. A later reading can be staler than an earlier one. If it
+// hid an arrival the guard would miss it, and if it revived a leaver we would
+// see a surplus that is not there.
 type crossings map[cloud.InstanceID]crossing
 
 type crossing struct {
@@ -43,14 +43,15 @@ func (c crossings) hold(r reading) []cloud.Instance {
 }
 
 // note records the crossings between two readings. An instance that we have
-// removed is no arrival, even if this process has not seen it before.
-func (c crossings) note(old, r reading, removed map[cloud.InstanceID]departure) {
+// removed is no arrival, even if this process has not seen it before. Nor is
+// one that vanishes soon after the first reading a leaver: it may be a recent arrival.
+func (c crossings) note(old, r reading, firstAt time.Time, removed map[cloud.InstanceID]departure) {
 	for _, i := range slices.Concat(old.Instances, r.Instances) {
 		before, known := find(old.Instances, i.ID)
 		now, listed := find(r.Instances, i.ID)
 		_, ours := removed[i.ID]
 		arrived := (!known && now.State.Starting()) || (before.State != cloud.InService && now.State == cloud.InService)
-		left := before.State.Counts() && known && (!listed || now.State.Terminating())
+		left := before.State.Counts() && known && (now.State.Terminating() || (!listed && !r.mayPredate(firstAt)))
 		if (arrived && !ours) || left {
 			c[i.ID] = crossing{now, r.at}
 		}

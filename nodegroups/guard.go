@@ -94,7 +94,7 @@ func (r *resize) planGuard(w *write) (protect, expose []cloud.InstanceID) {
 			expose = append(expose, i.ID)
 			g.Exposed = append(g.Exposed, i.ID)
 		case victim:
-		case ours[i.ID] && (!g.Complete || !i.Protected):
+		case ours[i.ID] && (!g.Complete || !i.Protected), slices.Contains(g.Exposed, i.ID):
 			protect = append(protect, i.ID)
 		case !ours[i.ID] && !i.Protected:
 			protect = append(protect, i.ID)

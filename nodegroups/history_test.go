@@ -146,11 +146,14 @@ func (h *history) delete(victims []string) {
 				}
 			}
 		})
-		// Cluster Autoscaler looks a Node up just before it deletes it.
-		mapped := slices.DeleteFunc(slices.Clone(victims), func(id string) bool { return p.Snapshot().NodeGroupOf(id) == nil })
+		// One that is too new for a stale reading to list is taken as gone. Cluster
+		// Autoscaler waits minutes before it deletes a node, so it names no such one.
+		listed := slices.DeleteFunc(slices.Clone(victims), func(id string) bool {
+			return asked.Sub(h.Instance(instanceOf(id)).LaunchTime) <= h.switches.StaleReads
+		})
 		if p.delete(victims...) == nil && !p.dead.Load() {
 			h.locked(func() {
-				for _, id := range mapped {
+				for _, id := range listed {
 					h.accepted[id] = asked
 				}
 			})

@@ -74,7 +74,7 @@ func (st *state) pace(now time.Time, unsettled bool, resting time.Duration) time
 
 // groupInMotion reports whether the group needs more than the sweep.
 func (st *state) groupInMotion(now time.Time) bool {
-	unsettled := len(st.placeholders) > 0 || slices.ContainsFunc(st.reading.Instances, inTransit) ||
+	unsettled := len(st.placeholders)+len(st.crossings) > 0 || slices.ContainsFunc(st.reading.Instances, inTransit) ||
 		(st.view != nil && st.view.hasSurplus())
 	return st.revision != "" || st.pace(now, unsettled, sweepEvery) == pollEvery
 }

@@ -27,6 +27,7 @@ type state struct {
 
 	reading   reading
 	settings  settings.Group
+	firstAt   time.Time
 	crossings crossings
 	pool      []cloud.Instance
 	poolAt    time.Time
@@ -62,7 +63,7 @@ func (st *state) observe(r reading, file settings.File) {
 		return
 	}
 	if old.at.IsZero() {
-		st.emptySince = r.at.Add(-failuresMatterFor)
+		st.firstAt, st.emptySince = r.at, r.at.Add(-failuresMatterFor)
 	} else {
 		st.emptySince = old.at.Add(-pollEvery)
 		r.Instances = st.crossings.hold(r)
@@ -70,7 +71,7 @@ func (st *state) observe(r reading, file settings.File) {
 			st.reading.at = r.at
 			return
 		}
-		st.crossings.note(old, r, st.intent.Leaving)
+		st.crossings.note(old, r, st.firstAt, st.intent.Leaving)
 	}
 	if old.at.IsZero() || !maps.Equal(old.Tags, r.Tags) {
 		st.settings = file.For(st.name, r.Tags)

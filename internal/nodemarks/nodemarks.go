@@ -40,6 +40,8 @@ const (
 	Templates   Owner = "templates"
 	Termination Owner = "termination"
 	WarmPool    Owner = "warmpool"
+	// GPUWait holds the accelerator label while a Node's GPUs have yet to appear.
+	GPUWait Owner = "gpu-wait"
 )
 
 // Marks is what one owner wants on a Node.

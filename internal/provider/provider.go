@@ -27,6 +27,7 @@ import (
 	"github.com/warmscaler/warmscaler/internal/settings"
 	"github.com/warmscaler/warmscaler/nodegroups"
 	"github.com/warmscaler/warmscaler/server"
+	"github.com/warmscaler/warmscaler/templates"
 )
 
 // templatePatience is how long start-up waits for the first templates. A group
@@ -69,12 +70,11 @@ type Provider struct {
 	ready  atomic.Bool
 
 	// The features fill these in.
-	hooks          *hooks.Keeper
-	lookups        *cloud.Lookups
-	attachments    *attachments.Cache
-	templates      server.Templates
-	awaitTemplates task
-	reuse          func(*nodegroups.Group, cloud.InstanceID) (objection string)
+	hooks       *hooks.Keeper
+	lookups     *cloud.Lookups
+	attachments *attachments.Cache
+	templates   *templates.Service
+	reuse       func(*nodegroups.Group, cloud.InstanceID) (objection string)
 	// tasks run on every replica, once the fleet and the Nodes have loaded.
 	// leaderTasks run anew each time that this one gains the Lease.
 	tasks, leaderTasks []task
@@ -125,7 +125,7 @@ func (p *Provider) Run(ctx context.Context) error {
 
 	patience, cancel := context.WithTimeout(ctx, templatePatience)
 	defer cancel()
-	p.awaitTemplates(patience)
+	p.templates.AwaitFirstPass(patience)
 	return p.serve(ctx)
 }
 

@@ -1,15 +1,18 @@
 package provider
 
-import (
-	"context"
-
-	corev1 "k8s.io/api/core/v1"
-)
+import "github.com/warmscaler/warmscaler/templates"
 
 func (p *Provider) addTemplates() {
-	p.templates, p.awaitTemplates = noTemplates{}, func(context.Context) {}
+	p.templates = templates.New(templates.Config{
+		Cloud:     p.cfg.Cloud,
+		Fleet:     p.fleet,
+		Client:    p.cfg.Client,
+		Namespace: p.cfg.Namespace,
+		Nodes:     p.nodes,
+		Events:    p.events,
+		Log:       p.cfg.Log,
+		Metrics:   p.cfg.Metrics,
+	})
+	p.tasks = append(p.tasks, p.templates.Run)
+	p.leaderTasks = append(p.leaderTasks, p.templates.Lead)
 }
-
-type noTemplates struct{}
-
-func (noTemplates) Node(string, string) *corev1.Node { return nil }

@@ -1,0 +1,217 @@
+package templates
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/internal/settings"
+)
+
+// inputs is all that a template is made from.
+type inputs struct {
+	*plan
+	// learned holds what was observed, by the machines' settings keys.
+	learned map[string]observations
+	cluster clusterLabels
+}
+
+// build returns the template that promises what all of the plan's machines offer.
+func build(in inputs) *Template {
+	t := &Template{Group: in.group}
+	var common *estimate
+	for _, m := range in.machines {
+		e := in.derive(m)
+		if seen, ok := in.learned[m.settingsKey()][m.Name]; ok {
+			e.applyObserved(seen)
+		} else if caveat := roughFamilies[e.Family]; caveat != "" {
+			e.find(LeftUnknown, "%s", caveat)
+		}
+		e.allowForSwap()
+		if common == nil {
+			common = e
+		} else {
+			common.narrow(e)
+		}
+		t.InstanceTypes = append(t.InstanceTypes, m.Name)
+		t.Launches = append(t.Launches, strings.TrimSuffix(m.launch.String()+", "+m.imageName(), ", "))
+	}
+	t.InstanceTypes, t.Launches = distinct(t.InstanceTypes), distinct(t.Launches)
+	if in.cluster.cloudProvider != "" {
+		common.label(cloudProviderLabel, in.cluster.cloudProvider, FromNodes)
+	}
+	for _, gap := range in.gaps {
+		common.find(LeftUnknown, "%s", gap)
+	}
+	common.applyOverrides()
+	common.checkLabels()
+	t.fill(common, in)
+	return t
+}
+
+func distinct(s []string) []string {
+	slices.Sort(s)
+	return slices.Clip(slices.Compact(s))
+}
+
+// narrow keeps of e only what the other machine offers too.
+func (e *estimate) narrow(other *estimate) {
+	for name, mine := range e.resources {
+		theirs, ok := other.resources[name]
+		if !ok {
+			delete(e.resources, name)
+		} else if theirs.Allocatable.Cmp(mine.Allocatable) < 0 {
+			e.resources[name] = theirs
+		}
+	}
+	maps.DeleteFunc(e.labels, func(key string, mine Label) bool {
+		theirs, ok := other.labels[key]
+		return !ok || theirs.Value != mine.Value
+	})
+	for id, theirs := range other.taints {
+		// A pod must tolerate both values of a taint.
+		if mine, ok := e.taints[id]; ok && mine.Value != theirs.Value {
+			id += "=" + theirs.Value
+		}
+		e.taints[id] = theirs
+	}
+	maps.Copy(e.lifted, other.lifted)
+	for _, f := range other.findings {
+		e.findings = appendFinding(e.findings, f)
+	}
+	if e.Arch != other.Arch {
+		e.Arch = ""
+	}
+	e.BootGate = e.BootGate && other.BootGate
+	e.KubeletOnNVMe = e.KubeletOnNVMe || other.KubeletOnNVMe
+	e.ImagesOnNVMe = e.ImagesOnNVMe || other.ImagesOnNVMe
+	e.DiskBytes = min(e.DiskBytes, other.DiskBytes)
+}
+
+// statedOverrides returns the user's overrides, weakest first.
+func (p *plan) statedOverrides() []settings.Template {
+	if p.managed == nil {
+		return []settings.Template{p.overrides}
+	}
+	return []settings.Template{settings.Parse(p.managed.Tags).Template, p.overrides}
+}
+
+func (e *estimate) applyOverrides() {
+	predicted := maps.Clone(e.resources)
+	for _, o := range e.plan.statedOverrides() {
+		for id, taint := range e.taints {
+			if slices.ContainsFunc(o.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint.Taint) }) {
+				delete(e.taints, id)
+			}
+		}
+		e.override(o)
+	}
+	for _, name := range coreResources {
+		stated, expected := e.resources[name].Allocatable, predicted[name].Allocatable
+		if stated.AsApproximateFloat64() > 1.01*expected.AsApproximateFloat64() {
+			e.find(Overstated, "The override of %s promises %s, but the node is expected to have %s allocatable. Remove the override, unless you know better.",
+				name, stated.String(), expected.String())
+		}
+	}
+}
+
+// checkLabels explains the absence of labels that users count on.
+func (e *estimate) checkLabels() {
+	p := e.plan
+	if _, stated := e.labels[corev1.LabelTopologyZone]; len(p.zones) > 1 && !p.split && !stated {
+		e.find(Varies, "The group spans %d zones, so its template has no zone, and pods that need a zone or spread over zones cannot start it from zero. Set the tag %ssplit-zones.",
+			len(p.zones), settings.Prefix)
+	}
+	if _, ok := e.labels[p.overrides.InstanceLabelPrefix+"instance-cpu"]; !ok && p.overrides.InstanceLabelPrefix != "" {
+		e.find(Varies, "The group's instance types differ in size, so its template has the smallest figures and no size labels. DaemonSets that select by size are not counted.")
+	}
+	gpus := e.resources[cluster.GPUResource].Allocatable
+	if _, ok := e.labels[cluster.GPULabel]; !ok && !gpus.IsZero() {
+		e.find(NoAcceleratorLabel, "GPU nodes register without the label %s. warmscaler sets it until the GPUs appear; "+
+			"add it to the kubelet's --node-labels so that one pod starts one node even while warmscaler is down.", cluster.GPULabel)
+	}
+}
+
+var coreResources = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage, corev1.ResourcePods}
+
+func (t *Template) fill(e *estimate, in inputs) {
+	t.Traits, t.Findings = e.Traits, e.findings
+	t.Resources = slices.SortedFunc(maps.Values(e.resources), func(a, b Resource) int {
+		// As unsigned, the -1 of the other resources sorts last.
+		rank := func(r Resource) uint { return uint(slices.Index(coreResources, r.Name)) } //nolint:gosec // The wrap is meant.
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name))
+	})
+	t.Taints, t.StartupTaints = sortedValues(e.taints), sortedValues(e.lifted)
+
+	onlyZone := ""
+	if len(in.zones) == 1 {
+		onlyZone = in.zones[0]
+	}
+	t.Labels = sortedValues(in.labelsIn(onlyZone, e.labels))
+	t.nodes = map[string]*corev1.Node{"": t.node(t.Labels)}
+	for _, zone := range in.zones {
+		t.nodes[zone] = t.nodes[""]
+		if onlyZone == "" {
+			t.nodes[zone] = t.node(sortedValues(in.labelsIn(zone, e.labels)))
+		}
+	}
+}
+
+// labelsIn adds a zone's labels, if there is one, beneath the others.
+func (in inputs) labelsIn(zone string, others map[string]Label) map[string]Label {
+	if zone == "" {
+		return others
+	}
+	labels := map[string]Label{}
+	for _, key := range zoneLabels {
+		labels[key] = Label{key, zone, "the group's zone"}
+	}
+	if id := cmp.Or(in.zoneIDs[zone], in.cluster.zoneIDs[zone]); id != "" && !in.cluster.noZoneIDs {
+		labels[zoneIDLabel] = Label{zoneIDLabel, id, "the group's zone"}
+	}
+	for key, label := range others {
+		// In a split group, the part's own zone beats one that is stated for the whole.
+		if _, zonal := labels[key]; !zonal || len(in.zones) == 1 {
+			labels[key] = label
+		}
+	}
+	return labels
+}
+
+func (t *Template) node(labels []Label) *corev1.Node {
+	// A group's name need not be a valid label value. Cluster Autoscaler renames the Node anyway.
+	name := fmt.Sprintf("template-%.50s", notInLabelValue.ReplaceAllString(strings.ToLower(t.Group), "-"))
+	name = strings.TrimRight(name, "-")
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
+		Status: corev1.NodeStatus{
+			Capacity:    corev1.ResourceList{},
+			Allocatable: corev1.ResourceList{},
+			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		},
+	}
+	for _, label := range labels {
+		node.Labels[label.Key] = label.Value
+	}
+	for _, taint := range t.Taints {
+		node.Spec.Taints = append(node.Spec.Taints, taint.Taint)
+	}
+	for _, r := range t.Resources {
+		node.Status.Capacity[r.Name], node.Status.Allocatable[r.Name] = r.Capacity, r.Allocatable
+	}
+	return node
+}
+
+func sortedValues[V any](m map[string]V) []V {
+	values := make([]V, 0, len(m))
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		values = append(values, m[key])
+	}
+	return values
+}

@@ -1,0 +1,149 @@
+package templates
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/internal/nodemarks"
+	"github.com/warmscaler/warmscaler/nodegroups"
+)
+
+const (
+	labelWorkers = 8
+	// gpuPatience ends the wait for GPUs that never appear before Cluster
+	// Autoscaler would, after 15 minutes, take the node for broken.
+	gpuPatience = 10 * time.Minute
+)
+
+// Lead labels real Nodes and learns from them until ctx ends. One replica runs it at a time.
+func (s *Service) Lead(ctx context.Context) {
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](100*time.Millisecond, time.Minute))
+	nodeChanged := make(signal, 1)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer queue.ShutDown()
+
+	s.AwaitFirstPass(ctx)
+	visit := func(node *corev1.Node) {
+		queue.Add(node.Name)
+		nodeChanged.raise()
+	}
+	defer s.cfg.Nodes.OnChange(visit)()
+	running.Go(func() { s.learn(ctx, nodeChanged) })
+	for range labelWorkers {
+		running.Go(func() {
+			for s.labelNext(ctx, queue) {
+			}
+		})
+	}
+	s.followGroups(ctx, visit)
+}
+
+// followGroups visits, after each pass, the Nodes of the groups that have
+// changed. A Node can register before its instance is listed.
+func (s *Service) followGroups(ctx context.Context, visit func(*corev1.Node)) {
+	type version struct {
+		group    *nodegroups.Group
+		template *Template
+	}
+	var seen map[string]version
+	var seenTypes map[string]*cloud.InstanceType
+	for more := true; more; more = sleep(ctx, refreshPeriod, s.published) {
+		if types := s.instanceTypes(); !maps.Equal(types, seenTypes) {
+			seen, seenTypes = nil, types
+		}
+		current := map[string]version{}
+		for _, g := range s.cfg.Fleet.Snapshot().Groups() {
+			if current[g.Name] = (version{g, s.Template(g.Name)}); current[g.Name] == seen[g.Name] {
+				continue
+			}
+			for _, instance := range g.AllInstances() {
+				if node := s.cfg.Nodes.OfInstance(instance.ID); node != nil {
+					visit(node)
+				}
+			}
+		}
+		seen = current
+	}
+}
+
+func (s *Service) instanceTypes() map[string]*cloud.InstanceType {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.types
+}
+
+func (s *Service) labelNext(ctx context.Context, queue workqueue.TypedRateLimitingInterface[string]) bool {
+	name, done := queue.Get()
+	if done {
+		return false
+	}
+	defer queue.Done(name)
+	node := s.cfg.Nodes.Get(name)
+	if node == nil || ctx.Err() != nil {
+		queue.Forget(name)
+		return true
+	}
+	edits, recheck := s.editsFor(node)
+	if recheck > 0 {
+		queue.AddAfter(name, recheck)
+	}
+	_, err := nodemarks.Apply(ctx, s.cfg.Client, node, edits...)
+	if err == nil || apierrors.IsNotFound(err) || errors.Is(err, nodemarks.ErrChanged) || ctx.Err() != nil {
+		queue.Forget(name)
+		return true
+	}
+	s.cfg.Log.WithError(err).WithField("node", name).Warn("Cannot label the Node")
+	queue.AddRateLimited(name)
+	return true
+}
+
+// editsFor returns the marks that a Node should have, and when they will change by themselves.
+func (s *Service) editsFor(node *corev1.Node) (edits []nodemarks.Edit, recheck time.Duration) {
+	snapshot := s.cfg.Fleet.Snapshot()
+	id, _ := cluster.InstanceOf(node)
+	g, instance := snapshot.Instance(id)
+	t := s.instanceTypes()[instance.Type]
+	release := nodemarks.Release(nodemarks.GPUWait)
+	if g == nil || t == nil {
+		// The instance labels stay, as taking them off would stop DaemonSet pods.
+		return []nodemarks.Edit{release}, 0
+	}
+	// A label that the node sets itself is also the one on its template.
+	own := nodemarks.Unmarked(node).Labels
+	labels := instanceLabels(g.Settings.Template.InstanceLabelPrefix, t)
+	maps.DeleteFunc(labels, func(key, _ string) bool { _, ok := own[key]; return ok })
+	edits = []nodemarks.Edit{nodemarks.Set(nodemarks.Templates, nodemarks.Marks{Labels: labels})}
+
+	// The accelerator label has Cluster Autoscaler wait for the GPUs and not
+	// start a second node. On a Node that is in no group, it would fail every scale-up.
+	_, labelled := own[cluster.GPULabel]
+	left := gpuPatience - time.Since(startOf(node))
+	if labelled || left <= 0 || inPool(node) || snapshot.NodeGroupOf(node.Spec.ProviderID) == nil ||
+		!hasGPUs(s.Node(g.Name, "")) || hasGPUs(node) || nvidiaModel(t) == "" {
+		return append(edits, release), 0
+	}
+	wait := nodemarks.Marks{Labels: map[string]string{cluster.GPULabel: nvidiaModel(t)}}
+	return append(edits, nodemarks.Set(nodemarks.GPUWait, wait)), left
+}
+
+// startOf returns when the Node registered or, if it is back from a pool, became Ready again.
+func startOf(node *corev1.Node) time.Time {
+	if ready := cluster.Condition(node, corev1.NodeReady).LastTransitionTime; cluster.IsReady(node) && ready.After(node.CreationTimestamp.Time) {
+		return ready.Time
+	}
+	return node.CreationTimestamp.Time
+}
+
+func hasGPUs(node *corev1.Node) bool {
+	return node != nil && amountOf(cluster.GPUResource, node.Status.Allocatable[cluster.GPUResource]) > 0
+}

@@ -1,0 +1,215 @@
+package templates
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/cluster"
+)
+
+const (
+	recordKind    = "template"
+	recordVersion = 1
+
+	// settleTime is how long a Node's agents get to lift their taints and report their devices.
+	settleTime = 5 * time.Minute
+	// youth is the age up to which a label is taken to come from software, not from someone's hand.
+	youth = 20 * time.Minute
+)
+
+// observations is the stored record of one set of launch settings, by instance type.
+type observations map[string]observation
+
+// observation is what the Nodes of one machine have reported.
+type observation struct {
+	Capacity    amounts `json:"capacity"`
+	Allocatable amounts `json:"allocatable"`
+	// Groups is by name. Labels and taints are not shared between groups, as a
+	// script may take them from the group's tags.
+	Groups map[string]marks `json:"groups,omitempty"`
+}
+
+// marks are the ways in which a group's Nodes differ from the derived labels and taints.
+type marks struct {
+	Labels map[string]string `json:"labels,omitempty"`
+	Taints []corev1.Taint    `json:"taints,omitempty"`
+	// Lifted holds the ids of derived taints that no settled Node has.
+	Lifted []string `json:"lifted,omitempty"`
+}
+
+func (e *estimate) applyObserved(o observation) {
+	for name, capacity := range o.Capacity {
+		derived := e.resources[name]
+		e.offer(name, capacity, FromNodes)
+		heldBack, expected := capacity-o.Allocatable[name], amountOf(name, derived.Capacity)-amountOf(name, derived.Allocatable)
+		if heldBack != expected {
+			e.deduct(name, "reserved", heldBack, FromNodes)
+			continue
+		}
+		for _, d := range derived.Deductions {
+			e.deduct(name, d.Name, amountOf(name, d.Amount), d.Source)
+		}
+	}
+	m := o.Groups[e.plan.group]
+	for key, value := range m.Labels {
+		e.label(key, value, FromNodes)
+	}
+	for _, taint := range m.Taints {
+		e.taint(taint, FromNodes)
+	}
+	for _, id := range m.Lifted {
+		if _, ok := e.taints[id]; ok {
+			e.lift(id)
+		}
+	}
+}
+
+// withResources returns o brought up to date with Nodes that are Ready.
+func (o observation) withResources(nodes []*corev1.Node) observation {
+	capacity, allocatable := amounts{}, amounts{}
+	for _, node := range nodes {
+		for name, quantity := range node.Status.Capacity {
+			total, free := amountOf(name, quantity), amountOf(name, node.Status.Allocatable[name])
+			if isDevice(name) {
+				// One that is unhealthy, or whose plugin restarts, says nothing of the next node.
+				free = total
+			}
+			if free > 0 || !isDevice(name) && !slices.Contains(coreResources, name) {
+				capacity.lower(name, total)
+				allocatable.lower(name, free)
+			}
+		}
+	}
+	for name := range o.Capacity {
+		// Devices follow the cluster's present set-up. The rest is the lowest ever seen.
+		if _, live := capacity[name]; !live || !isDevice(name) {
+			capacity.lower(name, o.Capacity[name])
+			allocatable.lower(name, o.Allocatable[name])
+		}
+	}
+	for name := range capacity {
+		lacks := func(node *corev1.Node) bool { return settled(node) && amountOf(name, node.Status.Capacity[name]) == 0 }
+		if isDevice(name) && slices.ContainsFunc(nodes, lacks) {
+			delete(capacity, name)
+			delete(allocatable, name)
+		}
+	}
+	o.Capacity, o.Allocatable = capacity, allocatable
+	return o
+}
+
+func (a amounts) lower(name corev1.ResourceName, amount int64) {
+	if old, ok := a[name]; !ok || amount < old {
+		a[name] = amount
+	}
+}
+
+func isDevice(name corev1.ResourceName) bool { return strings.Contains(string(name), "/") }
+
+func settled(node *corev1.Node) bool {
+	ready := cluster.Condition(node, corev1.NodeReady).LastTransitionTime
+	return time.Since(ready.Time) >= settleTime && time.Since(node.CreationTimestamp.Time) >= settleTime
+}
+
+// observeMarks returns m brought up to date with the group's Ready Nodes, from
+// which our own marks have been taken. e is their derived estimate.
+func (e *estimate) observeMarks(m marks, nodes []*corev1.Node) marks {
+	old := slices.DeleteFunc(slices.Clone(nodes), func(n *corev1.Node) bool { return !settled(n) })
+	// Where user data hides the kubelet's flags, any Node's word is better than none.
+	// Elsewhere it takes two young ones, so that a label set by hand is not promised.
+	opaque, witnesses := e.launch.boot.Opaque, nodes
+	if !opaque {
+		witnesses = slices.DeleteFunc(slices.Clone(old), func(n *corev1.Node) bool { return time.Since(n.CreationTimestamp.Time) > youth })
+	}
+	next := marks{Labels: map[string]string{}, Taints: m.Taints, Lifted: m.Lifted}
+	maps.Copy(next.Labels, m.Labels)
+	if opaque || len(witnesses) >= 2 {
+		maps.Copy(next.Labels, witnesses[0].Labels)
+	}
+	maps.DeleteFunc(next.Labels, func(key, value string) bool {
+		differs := func(n *corev1.Node) bool { has, ok := n.Labels[key]; return !ok || has != value }
+		return slices.ContainsFunc(old, differs) || slices.ContainsFunc(witnesses, differs) || !e.canLearn(key, value, nodes[0])
+	})
+	if len(old) > 0 {
+		next.Taints, next.Lifted = e.observeTaints(old)
+	}
+	return next
+}
+
+// observeTaints adds taints only where user data hides them. A wrong one would
+// keep the group from growing, and so from ever showing that it is wrong.
+func (e *estimate) observeTaints(nodes []*corev1.Node) (added []corev1.Taint, lifted []string) {
+	counts := map[string]int{}
+	for _, node := range nodes {
+		for _, taint := range node.Spec.Taints {
+			counts[taintID(taint)]++
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(e.taints)) {
+		if counts[id] == 0 && e.taints[id].Source == FromUserData {
+			lifted = append(lifted, id)
+		}
+	}
+	for _, taint := range nodes[0].Spec.Taints {
+		_, derived := e.taints[taintID(taint)]
+		stated := slices.ContainsFunc(e.plan.overrides.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
+		if e.launch.boot.Opaque && counts[taintID(taint)] == len(nodes) && !derived && !stated && !passingTaints.MatchString(taint.Key) {
+			added = append(added, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
+		}
+	}
+	return added, lifted
+}
+
+var (
+	perNodeKeys   = regexp.MustCompile(`(?i)hostname|zone|^topology\.|eniconfig|timestamp|exclude-from-external|^warmscaler/|^k8s\.io/cloud-provider-aws$`)
+	perNodeValues = regexp.MustCompile(`\b(i|eni|subnet|cr)-[0-9a-f]{8,}|\d+[.-]\d+[.-]\d+[.-]\d+|\b[a-z]{3,5}\d-az\d`)
+	marketValues  = regexp.MustCompile(`(?i)^((ec2)?spot|on[-_]?demand|normal)$`)
+)
+
+// canLearn reports whether a label says something that holds for the next
+// node too, and that no other source says.
+func (e *estimate) canLearn(key, value string, node *corev1.Node) bool {
+	derived, isDerived := e.labels[key]
+	_, stated := e.plan.overrides.Labels[key]
+	inZone := func(zone string) bool { return strings.Contains(value, zone) }
+	return !stated && (!isDerived || derived.Source == FromUserData && derived.Value != value) &&
+		!perNodeKeys.MatchString(key) && !perNodeValues.MatchString(value) && value != node.Name && !slices.ContainsFunc(e.plan.zones, inZone) &&
+		(e.plan.market != cloud.SpotAndOnDemand || !marketValues.MatchString(value))
+}
+
+// clusterLabels are those that the cloud controller puts on all of a cluster's Nodes.
+type clusterLabels struct {
+	cloudProvider string
+	zoneIDs       map[string]string
+	// noZoneIDs is set if the controller is too old to set them.
+	noZoneIDs bool
+}
+
+func clusterLabelsOf(nodes []*corev1.Node) clusterLabels {
+	c := clusterLabels{zoneIDs: map[string]string{}}
+	hashes := map[string]bool{}
+	for _, node := range nodes {
+		zone := node.Labels[corev1.LabelTopologyZone]
+		if _, onEC2 := cluster.InstanceOf(node); !onEC2 || zone == "" {
+			continue
+		}
+		c.noZoneIDs = true
+		if id := node.Labels[zoneIDLabel]; id != "" {
+			c.zoneIDs[zone] = id
+		}
+		if hash := node.Labels[cloudProviderLabel]; hash != "" {
+			hashes[hash], c.cloudProvider = true, hash
+		}
+	}
+	c.noZoneIDs = c.noZoneIDs && len(c.zoneIDs) == 0
+	if len(hashes) > 1 {
+		c.cloudProvider = ""
+	}
+	return c
+}

@@ -1,0 +1,224 @@
+package templates
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/settings"
+	"github.com/warmscaler/warmscaler/nodegroups"
+)
+
+// plan is all that AWS and the user say about a group's next node. It leaves
+// out sizes and members, so that equal plans give equal templates.
+type plan struct {
+	group, region string
+	zones         []string
+	zoneIDs       map[string]string
+	split         bool
+	market        cloud.Market
+	hibernated    bool
+	overrides     settings.Template
+	managed       *cloud.ManagedGroup
+
+	// machines holds every kind of instance that the group may get next.
+	machines []machine
+	// gaps says which optional lookups failed, and what follows from that.
+	gaps []string
+}
+
+// machine is one instance type under one set of launch settings.
+type machine struct {
+	launch *launch
+	// imageID is an alias if that could not be resolved. image is nil if the AMI cannot be seen.
+	imageID string
+	image   *cloud.Image
+	*cloud.InstanceType
+}
+
+// settingsKey names the machine's launch settings by their content, so that
+// groups with the same ones share what is learned.
+func (m machine) settingsKey() string {
+	return fmt.Sprintf("%.12x", sha256.Sum256(append(m.launch.digest[:], m.imageID...)))
+}
+
+// launched reports whether the instance is such a machine.
+func (m machine) launched(i cloud.Instance) bool {
+	t := m.launch.Template
+	sameImage := i.Image == m.imageID || cloud.IsImageAlias(m.imageID) || i.Image == "" && m.launch.Image == m.imageID
+	return i.Type == m.Name && sameImage && i.Configuration == m.launch.Configuration && i.Template.ID == t.ID && i.Template.Version == t.Version
+}
+
+// planner draws up one plan. It goes on past a lookup that is pending, so that
+// one round can fetch all that the group needs.
+type planner struct {
+	*catalog
+	plan
+	pending bool
+	err     error
+}
+
+// planFor returns errPending if the catalog needs another round first.
+func (c *catalog) planFor(g *nodegroups.Group) (*plan, error) {
+	p := &planner{catalog: c, plan: plan{
+		group: g.Name, region: c.aws.Region(), zones: g.Zones, zoneIDs: g.ZoneIDs, split: g.Settings.SplitZones && g.NotSplit == "",
+		market:     g.Launch.Market,
+		hibernated: g.WarmPool != nil && g.WarmPool.State == cloud.WarmedHibernated,
+		overrides:  g.Settings.Template,
+	}}
+	p.addManaged(g)
+	p.addZoneIDs()
+	overrides := g.Launch.Overrides
+	if len(overrides) == 0 {
+		overrides = []cloud.Override{{}}
+	}
+	for _, o := range overrides {
+		p.addOverride(g.Launch, o)
+	}
+	for _, instance := range g.Pooled {
+		p.addPooled(instance)
+	}
+	switch {
+	case p.pending:
+		return nil, errPending
+	case p.err != nil:
+		return nil, p.err
+	case len(p.machines) == 0:
+		return nil, errors.New("its launch settings name no instance type that this region offers")
+	}
+	return new(p.plan), nil
+}
+
+// needs reports whether a lookup that the template cannot do without has succeeded.
+func (p *planner) needs(what string, err error) bool {
+	if errors.Is(err, errPending) {
+		p.pending = true
+	} else if err != nil && p.err == nil {
+		p.err = fmt.Errorf("read %s: %w", what, err)
+	}
+	return err == nil
+}
+
+// wants is needs for a lookup that the template can do without if AWS refuses
+// it. After any other failure, the last good template is the better one.
+func (p *planner) wants(what string, err error, consequence string) bool {
+	if !cloud.IsRefused(err) {
+		return p.needs(what, err)
+	}
+	if gap := fmt.Sprintf("Cannot read %s (%v), so %s.", what, err, consequence); !slices.Contains(p.gaps, gap) {
+		p.gaps = append(p.gaps, gap)
+	}
+	return false
+}
+
+func (p *planner) addManaged(g *nodegroups.Group) {
+	if cluster, name, ok := g.ManagedBy(); ok {
+		var err error
+		p.plan.managed, err = p.catalog.managed.get(managedKey{cluster, name, g.Launch.Template})
+		p.wants("EKS node group "+name, err, "labels and taints that only EKS knows are missing")
+	}
+}
+
+func (p *planner) addZoneIDs() {
+	if len(p.plan.zoneIDs) > 0 || len(p.zones) > 1 && !p.split {
+		return
+	}
+	ids, err := p.catalog.zoneIDs.get(struct{}{})
+	if p.pending = p.pending || errors.Is(err, errPending); err == nil {
+		p.plan.zoneIDs = *ids
+	}
+}
+
+func (p *planner) addOverride(l cloud.Launch, o cloud.Override) {
+	launch, what, err := p.launchFor(l.Configuration, cmp.Or(o.Template, l.Template))
+	if !p.needs(what, err) {
+		return
+	}
+	m := p.withImage(launch, o.Image)
+	for _, name := range p.typeNames(m, o) {
+		p.addMachine(m, name)
+	}
+}
+
+// addPooled takes in a pool instance, which keeps the settings that it was launched with.
+func (p *planner) addPooled(i cloud.Instance) {
+	if p.pending || i.State.Terminating() || len(p.machines) == 0 || slices.ContainsFunc(p.machines, func(m machine) bool { return m.launched(i) }) {
+		return
+	}
+	m := p.machines[0]
+	if launch, what, err := p.launchFor(i.Configuration, i.Template); p.wants(what, err, "the pool's instances are taken to have the current settings") {
+		m = p.withImage(launch, i.Image)
+	}
+	p.addMachine(m, i.Type)
+}
+
+func (p *planner) launchFor(configuration string, ref cloud.TemplateRef) (l *launch, what string, err error) {
+	switch {
+	case configuration != "":
+		l, err = p.configurations.get(configuration)
+		return l, "launch configuration " + configuration, err
+	case ref.ID == "" && ref.Name == "":
+		// Auto Scaling blanks the name of a configuration that has been replaced.
+		return nil, "the launch settings", cloud.ErrNotFound
+	default:
+		l, err = p.templates.get(ref)
+		return l, describeTemplate(ref), err
+	}
+}
+
+func (p *planner) withImage(l *launch, override string) machine {
+	m := machine{launch: l, imageID: cmp.Or(override, l.Image)}
+	const consequence = "the OS family and disk size rest on the launch settings alone"
+	if cloud.IsImageAlias(m.imageID) && m.imageID == l.Image {
+		p.aliasUsers[m.imageID] = l.Template
+		if id, err := p.aliases.get(m.imageID); p.wants("image alias "+m.imageID, err, consequence) {
+			m.imageID = *id
+		}
+	}
+	if m.imageID != "" && !cloud.IsImageAlias(m.imageID) {
+		var err error
+		m.image, err = p.images.get(m.imageID)
+		p.wants("image "+m.imageID, err, consequence)
+	}
+	return m
+}
+
+func (p *planner) typeNames(m machine, o cloud.Override) []string {
+	var none cloud.Requirements
+	if name := cmp.Or(o.InstanceType, m.launch.InstanceType); name != "" && o.Requirements == none {
+		return []string{name}
+	}
+	requirements := cmp.Or(o.Requirements, m.launch.Requirements)
+	if requirements == none || p.pending {
+		return nil
+	}
+	architectures := []string{"x86_64", "arm64"}
+	if m.image != nil {
+		architectures = []string{m.image.Architecture}
+	}
+	var names []string
+	for _, architecture := range architectures {
+		if matches, err := p.matches.get(search{requirements, architecture}); p.needs("the instance types that meet its requirements", err) {
+			names = append(names, *matches...)
+		}
+	}
+	return names
+}
+
+func (p *planner) addMachine(m machine, name string) {
+	var err error
+	m.InstanceType, err = p.types.get(name)
+	switch {
+	case err == nil:
+		if !slices.Contains(p.machines, m) {
+			p.machines = append(p.machines, m)
+		}
+	case errors.Is(err, cloud.ErrNotFound):
+		p.wants("instance type "+name, err, "it is taken to be one that cannot launch here")
+	default:
+		p.needs("instance type "+name, err)
+	}
+}

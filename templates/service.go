@@ -1,0 +1,243 @@
+package templates
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/sirupsen/logrus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/internal/records"
+	"github.com/warmscaler/warmscaler/nodegroups"
+)
+
+const (
+	// recordPatience is how long the first templates wait for what was learned before a restart.
+	recordPatience = 3 * time.Second
+	// passGap lets a burst of changes share one pass.
+	passGap = 250 * time.Millisecond
+)
+
+// Fleet is where the groups come from.
+type Fleet interface {
+	Snapshot() *nodegroups.Snapshot
+	OnChange(func(group string)) (stop func())
+}
+
+// Config is what a Service needs.
+type Config struct {
+	Cloud     *cloud.Client
+	Fleet     Fleet
+	Client    kubernetes.Interface
+	Namespace string
+	Nodes     *cluster.Nodes
+	Events    *cluster.Events
+	Log       logrus.FieldLogger
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
+}
+
+// Service keeps every group's template in memory.
+type Service struct {
+	cfg     Config
+	store   *records.Store[observations]
+	catalog *catalog
+	changed signal
+	// published is raised after each pass, for the leader.
+	published signal
+	firstPass chan struct{}
+
+	mu     sync.RWMutex
+	groups map[string]state
+	// types holds the instance types of the groups' instances.
+	types map[string]*cloud.InstanceType
+	gaps  []gap
+}
+
+// state is the last good template of a group, and why it may be out of date.
+type state struct {
+	inputs   inputs
+	template *Template
+	failure  string
+}
+
+// signal wakes one goroutine, however often it is raised meanwhile.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// New returns a service that has templates once Run is called.
+func New(cfg Config) *Service {
+	s := &Service{
+		cfg: cfg, catalog: newCatalog(cfg.Cloud), groups: map[string]state{},
+		changed: make(signal, 1), published: make(signal, 1), firstPass: make(chan struct{}),
+	}
+	s.store = records.New[observations](cfg.Client, cfg.Namespace, recordKind, recordVersion, func(string) { s.changed.raise() })
+	if cfg.Metrics != nil {
+		cfg.Metrics.MustRegister(collector{s})
+	}
+	return s
+}
+
+// Template returns a group's last good template, or nil if it has none yet.
+func (s *Service) Template(group string) *Template { return s.state(group).template }
+
+// Node returns [Template.Node] of a group. The pointer changes only when the template does.
+func (s *Service) Node(group, zone string) *corev1.Node { return s.Template(group).Node(zone) }
+
+func (s *Service) state(group string) state {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.groups[group]
+}
+
+// AwaitFirstPass returns once each group has had its first try, or ctx ends.
+func (s *Service) AwaitFirstPass(ctx context.Context) {
+	select {
+	case <-s.firstPass:
+	case <-ctx.Done():
+	}
+}
+
+// Run keeps the templates current until ctx ends. Every replica runs it, once
+// the fleet and the Nodes have loaded.
+func (s *Service) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { s.store.Run(ctx) })
+	defer s.cfg.Fleet.OnChange(func(string) { s.changed.raise() })()
+	// Without the records, estimates are still better than no templates.
+	_ = wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, recordPatience, true, func(context.Context) (bool, error) {
+		return s.store.HasSynced(), nil
+	})
+
+	s.pass(ctx)
+	close(s.firstPass)
+	for sleep(ctx, passGap, nil) && sleep(ctx, time.Until(s.catalog.nextDue()), s.changed) {
+		s.pass(ctx)
+	}
+}
+
+// sleep waits for the duration or the signal, and reports false if ctx ended.
+func sleep(ctx context.Context, d time.Duration, wake signal) bool {
+	select {
+	case <-ctx.Done():
+	case <-wake:
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+// pass brings all templates up to date, publishing each as soon as its lookups are in.
+func (s *Service) pass(ctx context.Context) {
+	snapshot := s.cfg.Fleet.Snapshot()
+	groups := snapshot.Groups()
+	// Cluster Autoscaler can copy a Node of the others.
+	slices.SortStableFunc(groups, func(a, b *nodegroups.Group) int {
+		return cmp.Compare(min(len(a.Instances), 1), min(len(b.Instances), 1))
+	})
+	labels := clusterLabelsOf(s.cfg.Nodes.List())
+	var types map[string]*cloud.InstanceType
+	for more := true; more; more = s.catalog.fetch(ctx) {
+		if ctx.Err() != nil {
+			return
+		}
+		for _, g := range groups {
+			s.update(g, labels)
+		}
+		types = s.catalog.typesOf(groups)
+	}
+	s.catalog.prune()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.types = types
+	maps.DeleteFunc(s.groups, func(name string, _ state) bool { return snapshot.Group(name) == nil })
+	s.published.raise()
+}
+
+// typesOf returns the types of the groups' instances, which older settings may have launched.
+func (c *catalog) typesOf(groups []*nodegroups.Group) map[string]*cloud.InstanceType {
+	types := map[string]*cloud.InstanceType{}
+	for _, g := range groups {
+		for _, instance := range g.AllInstances() {
+			if instance.Type != "" && types[instance.Type] == nil {
+				types[instance.Type], _ = c.types.get(instance.Type) // Its Nodes go without labels until a retry succeeds.
+			}
+		}
+	}
+	return types
+}
+
+func (s *Service) update(g *nodegroups.Group, labels clusterLabels) {
+	old := s.state(g.Name)
+	next := state{inputs: old.inputs, template: old.template}
+	plan, err := s.catalog.planFor(g)
+	switch {
+	case errors.Is(err, errPending):
+		return
+	case err != nil:
+		if next.failure = err.Error(); next.failure != old.failure {
+			s.cfg.Events.Group(g.Name, cluster.Warning, "TemplateFailed", "Cannot work out the node template; any earlier one stays in use: "+next.failure)
+		}
+	default:
+		if in := inputsOf(plan, s.store, labels); !reflect.DeepEqual(in, old.inputs) {
+			next.inputs, next.template = in, build(in)
+			next.template.keepNodes(old.template)
+			s.report(next.template, old.template)
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.groups[g.Name] = next
+}
+
+func inputsOf(p *plan, store *records.Store[observations], labels clusterLabels) inputs {
+	in := inputs{plan: p, learned: map[string]observations{}, cluster: labels}
+	for i, m := range p.machines {
+		if i == 0 || m.launch != p.machines[i-1].launch || m.imageID != p.machines[i-1].imageID {
+			in.learned[m.settingsKey()] = store.Get(m.settingsKey()).Value
+		}
+	}
+	return in
+}
+
+// keepNodes takes over the old template's Nodes where they are the same, since callers cache by pointer.
+func (t *Template) keepNodes(old *Template) {
+	for zone, node := range t.nodes {
+		if equality.Semantic.DeepEqual(node, old.Node(zone)) {
+			t.nodes[zone] = old.Node(zone)
+		}
+	}
+}
+
+// report raises an Event for each new finding that calls for action.
+func (s *Service) report(t, old *Template) {
+	for _, f := range t.Findings {
+		if old != nil && slices.Contains(old.Findings, f) {
+			continue
+		}
+		severity := cluster.Normal
+		if f.Kind == WrongDevice || f.Kind == Overstated {
+			severity = cluster.Warning
+		}
+		s.cfg.Events.Group(t.Group, severity, "Template"+string(f.Kind), f.Message)
+	}
+}

@@ -1,0 +1,117 @@
+package userdata
+
+import (
+	"regexp"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// The library's own expansion would compute on the unknowable mark, as in
+// ${#ID} or ${ID%%-*}, and so turn it into something that looks certain.
+
+var (
+	escapeBare    = regexp.MustCompile(`(?s)\\(.)`)
+	escapeQuoted  = regexp.MustCompile("\\\\([$`\"\\\\])")
+	escapeHeredoc = regexp.MustCompile("\\\\([$`\\\\])")
+)
+
+// fieldBreak marks where an unquoted variable splits a word.
+const fieldBreak = "\x1f"
+
+// expand returns a word's value, as in an assignment.
+func (sh *shell) expand(word *syntax.Word) string {
+	if word == nil {
+		return ""
+	}
+	return sh.expandParts(word.Parts, escapeBare, false)
+}
+
+// fields returns a command's arguments.
+func (sh *shell) fields(words []*syntax.Word) []string {
+	var fields []string
+	for _, word := range words {
+		text := sh.expandParts(word.Parts, escapeBare, true)
+		if _, bare := word.Parts[0].(*syntax.ParamExp); text == "" && !bare {
+			fields = append(fields, "")
+		}
+		fields = append(fields, strings.FieldsFunc(text, func(r rune) bool { return string(r) == fieldBreak })...)
+	}
+	return fields
+}
+
+// document returns the text of a here-document.
+func (sh *shell) document(r *syntax.Redirect) string {
+	text := r.Hdoc.Lit()
+	if delimiter := r.Word.Lit(); delimiter != "" && !strings.Contains(delimiter, `\`) {
+		text = sh.expandParts(r.Hdoc.Parts, escapeHeredoc, false)
+	}
+	if r.Op == syntax.DashHdoc {
+		text = leadingTabs.ReplaceAllString(text, "")
+	}
+	return text
+}
+
+var (
+	leadingTabs = regexp.MustCompile(`(?m)^\t+`)
+	splitFields = strings.NewReplacer(" ", fieldBreak, "\t", fieldBreak, "\n", fieldBreak)
+)
+
+func (sh *shell) expandParts(parts []syntax.WordPart, escapes *regexp.Regexp, split bool) string {
+	var out strings.Builder
+	for _, part := range parts {
+		switch p := part.(type) {
+		case *syntax.Lit:
+			out.WriteString(escapes.ReplaceAllString(sh.spend(p.Value), "$1"))
+		case *syntax.SglQuoted:
+			out.WriteString(sh.spend(p.Value))
+		case *syntax.DblQuoted:
+			out.WriteString(sh.expandParts(p.Parts, escapeQuoted, false))
+		case *syntax.ParamExp:
+			value := sh.parameter(p)
+			if split {
+				value = splitFields.Replace(value)
+			}
+			out.WriteString(value)
+		default:
+			out.WriteString(unknowable)
+		}
+	}
+	return out.String()
+}
+
+// parameter expands $NAME, ${NAME} and ${NAME:-default}. A variable that the
+// script has not set may come from a file on the image, so it is unknown.
+func (sh *shell) parameter(p *syntax.ParamExp) string {
+	if p.Param == nil || p.Excl || p.Length || p.Index != nil || p.Slice != nil || p.Repl != nil {
+		return unknowable
+	}
+	value, set := sh.variables[p.Param.Value]
+	switch {
+	case p.Exp == nil && set:
+		return sh.spend(value)
+	case p.Exp == nil || sh.variables[foreignVariables] != "" && !set:
+		return unknowable
+	case p.Exp.Op != syntax.DefaultUnsetOrNull && p.Exp.Op != syntax.AssignUnsetOrNull:
+		return unknowable
+	case value == "":
+		return sh.expand(p.Exp.Word)
+	default:
+		return sh.spend(value)
+	}
+}
+
+// foreignVariables is set, as no script could, once a file that we cannot see has been sourced.
+const foreignVariables = " sourced"
+
+// maxExpansion bounds the text that variables, functions and YAML aliases may multiply to.
+const maxExpansion = 8 * maxSize
+
+// spend returns text while there is room for more expansion, and the unknowable mark after.
+func (r *reader) spend(text string) string {
+	if r.expanded += len(text); r.expanded > maxExpansion {
+		r.obscure("A script in the user data is too intricate to follow to its end.")
+		return unknowable
+	}
+	return text
+}

@@ -226,8 +226,11 @@ func (r *release) checkOperatorCommands() {
 	if output, err := r.Run(harness.Binary(r.t), "doctor", harness.DiscoveryFlag); err != nil {
 		r.t.Errorf("doctor: %v\n%s", err, output)
 	}
-	inPod := "--kubeconfig=" + r.KubeconfigFor(r.namespace, "warmscaler")
-	if output, err := r.Run(harness.Binary(r.t), "doctor", harness.DiscoveryFlag, inPod); err != nil {
+	inPod := []string{"doctor", harness.DiscoveryFlag, "--kubeconfig=" + r.KubeconfigFor(r.namespace, "warmscaler")}
+	if r.namespace == metav1.NamespaceSystem {
+		inPod = append(inPod, "--namespace=warmscaler-state")
+	}
+	if output, err := r.Run(harness.Binary(r.t), inPod...); err != nil {
 		r.t.Errorf("doctor, under warmscaler's own account: %v\n%s", err, output)
 	}
 	output, err := r.Run(harness.Binary(r.t), "uninstall", harness.DiscoveryFlag)

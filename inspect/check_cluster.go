@@ -20,11 +20,11 @@ func checkDiscovery(f *facts) (found findings) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.discovery.Named)) {
 		if f.snapshot.Group(name) == nil {
-			found.add(Error, "discovery", "--nodes names the group %q, which does not exist in %s.", name, f.region).fix("Check its spelling, the region and the account.")
+			found.add(Error, discovery, "--nodes names the group %q, which does not exist in %s.", name, f.region).fix("Check its spelling, the region and the account.")
 		}
 	}
 	if len(f.groups) == 0 && len(f.discovery.Tags) > 0 {
-		found.add(Error, "discovery", "No Auto Scaling group in %s has all of the tags %q.", f.region, slices.Sorted(maps.Keys(f.discovery.Tags))).
+		found.add(Error, discovery, "No Auto Scaling group in %s has all of the tags %q.", f.region, slices.Sorted(maps.Keys(f.discovery.Tags))).
 			fix("Tag the groups, or check the tags' values, the region and the account.")
 	}
 	return found
@@ -33,18 +33,18 @@ func checkDiscovery(f *facts) (found findings) {
 func checkAutoscalers(autoscalers []program) (found findings) {
 	for i, p := range autoscalers {
 		if first := autoscalers[0]; i > 0 && (leaseOf(p) == "" || leaseOf(p) != leaseOf(first)) {
-			found.add(Warning, "two-autoscalers", "The Cluster Autoscalers %s and %s share no Lease, so both act.", first, p).
+			found.add(Warning, twoAutoscalers, "The Cluster Autoscalers %s and %s share no Lease, so both act.", first, p).
 				fix("Unless they manage different groups, scale one of them to zero.")
 		}
 		if p.flag("cloud-provider", "") != "externalgrpc" {
 			continue
 		}
 		if p.flag("node-info-cache-expire-time", "") == "" {
-			found.add(Warning, "autoscaler-flags", "Cluster Autoscaler %s keeps its copy of a group's last Node for ten years, and so misses changes to the template.", p).
+			found.add(Warning, autoscalerFlags, "Cluster Autoscaler %s keeps its copy of a group's last Node for ten years, and so misses changes to the template.", p).
 				fix("Give it --node-info-cache-expire-time=1m.")
 		}
 		if p.flag("balance-similar-node-groups", "false") == "true" && p.flag("balancing-ignore-label", p.flag("balancing-label", "")) == "" {
-			found.add(Warning, "autoscaler-flags", "Cluster Autoscaler %s is to balance groups, but over gRPC it finds none similar that differ in AWS's labels.", p).
+			found.add(Warning, autoscalerFlags, "Cluster Autoscaler %s is to balance groups, but over gRPC it finds none similar that differ in AWS's labels.", p).
 				fix("Give it the --balancing-ignore-label flags in the chart's examples/cluster-autoscaler.yaml.")
 		}
 	}
@@ -67,7 +67,7 @@ func checkCSINodePods(daemonSets []appsv1.DaemonSet, autoscalers []program) (fou
 		if ds.Spec.Template.Labels["app"] != "ebs-csi-node" || (setting != "true" && (setting != "" || !evictsByDefault)) {
 			continue
 		}
-		found.add(Warning, "csi-node-pod", "Cluster Autoscaler evicts the pods of %s/%s along with the workloads, and no volume can be unmounted without them.", ds.Namespace, ds.Name).
+		found.add(Warning, csiNodePod, "Cluster Autoscaler evicts the pods of %s/%s along with the workloads, and no volume can be unmounted without them.", ds.Namespace, ds.Name).
 			fix(`Annotate those pods %s: "false". To make it last, set node.podAnnotations in the driver's chart or add-on.`, evictDaemonSetPod).
 			run("kubectl", "-n", ds.Namespace, "patch", "daemonset", ds.Name, "-p", `{"spec":{"template":{"metadata":{"annotations":{"`+evictDaemonSetPod+`":"false"}}}}}`)
 	}

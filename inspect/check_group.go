@@ -27,24 +27,24 @@ var launchFixes = map[nodegroups.FailureCode]string{
 
 func checkScaling(g groupFacts) (found findings) {
 	if g.LeftOut != "" && !g.Deleting {
-		found.add(Error, "left-out", "Cluster Autoscaler is not offered this group: %s.", g.LeftOut)
+		found.add(Error, leftOut, "Cluster Autoscaler is not offered this group: %s.", g.LeftOut)
 	}
 	for _, problem := range g.Settings.Problems {
-		found.add(Error, "tag", "The %s.", problem).fix("Correct the tag, or delete it.")
+		found.add(Error, malformedTag, "The %s.", problem).fix("Correct the tag, or delete it.")
 	}
 	if f := g.LastFailure; f != nil && g.at.Sub(f.At) < recentFailure {
 		severity := Error
 		if f.Code.OutOfResources() {
 			severity = Warning
 		}
-		found.add(severity, "launch-failure", "A launch failed %s ago (%s): %s", ago(g.at, f.At), f.Code, f.Message).fix("%s", launchFixes[f.Code])
+		found.add(severity, launchFailure, "A launch failed %s ago (%s): %s", ago(g.at, f.At), f.Code, f.Message).fix("%s", launchFixes[f.Code])
 	}
 	if g.Suspends(cloud.ProcessLaunch) {
-		found.add(Error, "suspended", "The Launch process is suspended, so the group cannot grow.").
+		found.add(Error, suspended, "The Launch process is suspended, so the group cannot grow.").
 			fix("Resume it.").run(g.command("resume-processes", "--scaling-processes", "Launch")...)
 	}
 	if g.Suspends(cloud.ProcessTerminate) {
-		found.add(Warning, "suspended", "The Terminate process is suspended, so AWS replaces no unhealthy instance and returns none to a warm pool.").
+		found.add(Warning, suspended, "The Terminate process is suspended, so AWS replaces no unhealthy instance and returns none to a warm pool.").
 			fix("Resume it.").run(g.command("resume-processes", "--scaling-processes", "Terminate")...)
 	}
 	return found
@@ -52,13 +52,13 @@ func checkScaling(g groupFacts) (found findings) {
 
 func checkZones(g groupFacts) (found findings) {
 	if g.NotSplit != "" {
-		found.add(Warning, "split-zones", "The group asks to be split by zone but stays whole: %s.", g.NotSplit)
+		found.add(Warning, splitZones, "The group asks to be split by zone but stays whole: %s.", g.NotSplit)
 	}
 	if len(g.Zones) < 2 {
 		return found
 	}
 	if !g.Suspends(cloud.ProcessAZRebalance) {
-		found.add(Warning, "az-rebalance", "AZRebalance is active. Once a scale-down leaves the zones uneven, AWS replaces busy nodes to even them.").
+		found.add(Warning, azRebalance, "AZRebalance is active. Once a scale-down leaves the zones uneven, AWS replaces busy nodes to even them.").
 			fix("Suspend it.").run(g.command("suspend-processes", "--scaling-processes", "AZRebalance")...)
 	}
 	attached := slices.ContainsFunc(g.Instances, func(i cloud.Instance) bool {
@@ -72,7 +72,7 @@ func checkZones(g groupFacts) (found findings) {
 	if attached {
 		severity, subject = Warning, "its nodes use"
 	}
-	finding := found.add(severity, "zones-and-volumes",
+	finding := found.add(severity, zonesAndVolumes,
 		"The group spans %d zones and %s EBS volumes. A scale-up cannot choose the zone, so a pod may stay pending while nodes start elsewhere.", len(g.Zones), subject)
 	if g.WarmPool != nil || g.Launch.Configuration != "" || g.Launch.Market == cloud.SpotAndOnDemand {
 		finding.fix("Use one group for each zone.")
@@ -98,10 +98,10 @@ func checkHooks(g groupFacts) (found findings) {
 	switch {
 	case holds || !termination.Enabled || g.Deleting:
 	case termination.Hook != "":
-		found.add(Error, "hook-missing", "The group names the terminating hook %q as its own, but has none of that name.", termination.Hook).
+		found.add(Error, hookMissing, "The group names the terminating hook %q as its own, but has none of that name.", termination.Hook).
 			fix("Create the hook, or delete the tag %stermination-hook.", settings.Prefix)
 	case g.leader != "":
-		found.add(Warning, "hook-missing", "warmscaler is running, but the group lacks the hook %s, so its terminations are not held.", hooks.Terminating).
+		found.add(Warning, hookMissing, "warmscaler is running, but the group lacks the hook %s, so its terminations are not held.", hooks.Terminating).
 			fix("Check that warmscaler selects this group, and that IAM allows it autoscaling:PutLifecycleHook there. Its HookProblem Events tell.")
 	}
 	return found
@@ -114,14 +114,14 @@ func checkAbandoningHook(g groupFacts, hook cloud.Hook) (found findings) {
 		"--heartbeat-timeout", strconv.Itoa(int(hook.Timeout.Seconds())))
 	switch {
 	case hook.Transition == cloud.OnLaunch && g.WarmPool != nil:
-		found.add(Warning, "hook-abandons", "The launching hook %q terminates an instance after %s unless it is completed, and a warm pool runs it twice: into the pool and out of it.", hook.Name, hook.Timeout).
+		found.add(Warning, hookAbandons, "The launching hook %q terminates an instance after %s unless it is completed, and a warm pool runs it twice: into the pool and out of it.", hook.Name, hook.Timeout).
 			fix("Complete it on every boot, not only from user data, or let it continue.").run(continues...)
 	case hook.Transition == cloud.OnTerminate && termination.Enabled && hook.Name != termination.Hook:
 		severity := Warning
 		if hook.Timeout > longestHold {
 			severity = Note
 		}
-		found.add(severity, "hook-abandons", "The terminating hook %q ends in ABANDON after %s, which also ends warmscaler's hold of up to %s.", hook.Name, hook.Timeout, longestHold).
+		found.add(severity, hookAbandons, "The terminating hook %q ends in ABANDON after %s, which also ends warmscaler's hold of up to %s.", hook.Name, hook.Timeout, longestHold).
 			fix("Let it continue.").run(continues...)
 	}
 	return found

@@ -23,7 +23,7 @@ func checkPoolSize(g groupFacts) (found findings) {
 	if pool.MaxPrepared >= 0 || g.Max-g.Min <= pool.MinSize {
 		return nil
 	}
-	finding := found.add(Warning, "pool-size", "The pool has its default size, the group's maximum less its desired capacity: %d now, and up to %d. Each instance costs at least its volumes.",
+	finding := found.add(Warning, poolSize, "The pool has its default size, the group's maximum less its desired capacity: %d now, and up to %d. Each instance costs at least its volumes.",
 		g.WarmPoolTarget(g.Desired), g.Max-g.Min)
 	if isManaged(g.Group) {
 		finding.fix("Set minSize and maxGroupPreparedCapacity in the node group's warmPoolConfig, through EKS.")
@@ -49,7 +49,7 @@ func checkPoolAge(g groupFacts) (found findings) {
 	if stale == 0 {
 		return nil
 	}
-	finding := found.add(Warning, "pool-stale", "%d of the pool's %d instances come from older launch settings, and will join as they are.", stale, len(g.Pooled))
+	finding := found.add(Warning, poolStale, "%d of the pool's %d instances come from older launch settings, and will join as they are.", stale, len(g.Pooled))
 	if isManaged(g.Group) {
 		finding.fix("Update the node group through EKS.")
 	} else {
@@ -67,7 +67,7 @@ func checkWarming(g groupFacts) (found findings) {
 	}
 	if !wanted.Enabled {
 		if !t.BootGate {
-			found.add(Warning, "pool-fence", "%swarm-pool is false and no boot gate was found, so workloads can land on an instance that is about to stop.", settings.Prefix).
+			found.add(Warning, poolFence, "%swarm-pool is false and no boot gate was found, so workloads can land on an instance that is about to stop.", settings.Prefix).
 				fix("Delete that tag.")
 		}
 		return found
@@ -80,17 +80,17 @@ func checkWarming(g groupFacts) (found findings) {
 	}
 	switch {
 	case t.BootGate:
-		found.add(severity, "pool-prepull", "A boot gate keeps the kubelet from registering while the instance is warmed, so no image is pulled ahead.").
+		found.add(severity, poolPrePull, "A boot gate keeps the kubelet from registering while the instance is warmed, so no image is pulled ahead.").
 			fix("Remove the gate if you can: warmscaler fences warming nodes itself.")
 	case t.ImagesOnNVMe && g.WarmPool.State != cloud.WarmedRunning:
-		found.add(severity, "pool-prepull", "Images are kept on local NVMe, which a stop erases, so none is pulled ahead.").
+		found.add(severity, poolPrePull, "Images are kept on local NVMe, which a stop erases, so none is pulled ahead.").
 			fix("Keep them on EBS, or use a Running pool.")
 	}
 
 	if t.BootGate || slices.ContainsFunc(t.StartupTaints, func(taint templates.Taint) bool { return taint.Key == nodemarks.RegistrationTaint }) {
 		return found
 	}
-	finding := found.add(Note, "pool-fence", "Only warmscaler's fence keeps workloads off a warming node, and only while warmscaler is up.")
+	finding := found.add(Note, poolFence, "Only warmscaler's fence keeps workloads off a warming node, and only while warmscaler is up.")
 	if t.Family == templates.Bottlerocket {
 		finding.fix(`Add "%s" = ["true:NoSchedule"] to settings.kubernetes.node-taints. Or set settings.autoscaling.should-wait = true, and do without pre-pulling.`, nodemarks.RegistrationTaint)
 	} else {

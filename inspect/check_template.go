@@ -28,26 +28,31 @@ var templateChecks = map[templates.FindingKind]struct {
 	severity Severity
 	check    Check
 }{
-	templates.Overstated:         {Error, "tag-overstates"},
-	templates.WrongDevice:        {Warning, "wrong-device"},
-	templates.NoAcceleratorLabel: {Warning, "gpu-label"},
+	templates.Overstated:         {Error, tagOverstates},
+	templates.Varies:             {Note, templateVaries},
+	templates.WrongDevice:        {Warning, wrongDevice},
+	templates.NoAcceleratorLabel: {Warning, gpuLabel},
 }
 
 func checkTemplate(g groupFacts) (found findings) {
 	if g.templateErr != nil {
-		found.add(Error, "template", "The group has no template, so it cannot grow from zero: %v.", g.templateErr)
+		found.add(Error, templateUnsure, "The group has no template, so it cannot grow from zero: %v.", g.templateErr)
 	}
 	if g.template == nil {
 		return found
 	}
+	nodes := g.currentNodes()
 	for _, f := range g.template.Findings {
-		if known, ok := templateChecks[f.Kind]; ok {
+		switch known, ok := templateChecks[f.Kind]; {
+		case f.Kind == templates.Overstated && len(nodes) > 0:
+			// Live Nodes are the better judge.
+		case ok:
 			found.add(known.severity, known.check, "%s", f.Message)
-		} else {
-			found.add(Note, "template", "%s", f.Message)
+		default:
+			found.add(Note, templateUnsure, "%s", f.Message)
 		}
 	}
-	if nodes := g.currentNodes(); len(nodes) > 0 {
+	if len(nodes) > 0 {
 		found = slices.Concat(found, compareResources(g, nodes), compareLabels(g, nodes), compareTaints(g, nodes))
 	}
 	return found
@@ -76,26 +81,18 @@ func compareResources(g groupFacts, nodes []*corev1.Node) (found findings) {
 		tag := settings.TemplatePrefix + "resources/" + string(r.Name)
 		switch promised, actual := r.Allocatable.AsApproximateFloat64(), has.AsApproximateFloat64(); {
 		case promised > actual*tolerableExcess && r.Source == templates.FromOverride:
-			if !g.reportsOverstated(r.Name) {
-				found.add(Error, "tag-overstates", "The tag %s promises %s, but Node %s has %s allocatable. A pod that needs more starts nodes that it cannot use.", tag, &r.Allocatable, smallest.Name, has).
-					fix("Delete the tag, or lower it.").run(g.tagCommand("delete-tags", tag, "")...)
-			}
+			found.add(Error, tagOverstates, "The tag %s promises %s, but Node %s has %s allocatable. A pod that needs more starts nodes that it cannot use.", tag, &r.Allocatable, smallest.Name, has).
+				fix("Delete the tag, or lower it.").run(g.tagCommand("delete-tags", tag, "")...)
 		case promised > actual*tolerableExcess && actual == 0:
-			found.add(Warning, "template-differs", "The template promises %s of %s, but Node %s offers none.", &r.Allocatable, r.Name, smallest.Name).
+			found.add(Warning, templateDiffers, "The template promises %s of %s, but Node %s offers none.", &r.Allocatable, r.Name, smallest.Name).
 				fix("Run its device plugin on the group's nodes.")
 		case promised > actual*tolerableExcess,
 			promised < actual*tolerableShortfall && len(g.template.InstanceTypes) == 1 && r.Source != templates.FromOverride:
-			found.add(Warning, "template-differs", "The template has %s of %s allocatable, but Node %s has %s.", &r.Allocatable, r.Name, smallest.Name, has).
+			found.add(Warning, templateDiffers, "The template has %s of %s allocatable, but Node %s has %s.", &r.Allocatable, r.Name, smallest.Name, has).
 				fix("A running warmscaler learns the real figure. To have it before then, set it by tag.").run(g.tagCommand("create-or-update-tags", tag, has.String())...)
 		}
 	}
 	return found
-}
-
-func (g groupFacts) reportsOverstated(name corev1.ResourceName) bool {
-	return slices.ContainsFunc(g.template.Findings, func(f templates.Finding) bool {
-		return f.Kind == templates.Overstated && strings.Contains(f.Message, string(name))
-	})
 }
 
 // compareLabels looks at the labels that the user vouches for. The rest are
@@ -107,7 +104,7 @@ func compareLabels(g groupFacts, nodes []*corev1.Node) (found findings) {
 			continue
 		}
 		if i := slices.IndexFunc(nodes, func(n *corev1.Node) bool { return n.Labels[key] != labels[key] }); i >= 0 {
-			found.add(Warning, "template-differs", "A tag promises the label %s=%s, which Node %s lacks. A pod that selects it starts nodes that it cannot use.", key, labels[key], nodes[i].Name).
+			found.add(Warning, templateDiffers, "A tag promises the label %s=%s, which Node %s lacks. A pod that selects it starts nodes that it cannot use.", key, labels[key], nodes[i].Name).
 				fix("Give the kubelet --node-labels=%s=%s, or delete the tag.", key, labels[key])
 		}
 	}
@@ -124,7 +121,7 @@ func compareTaints(g groupFacts, nodes []*corev1.Node) (found findings) {
 		if known || isPassing(taint) || slices.ContainsFunc(nodes, lacks) {
 			continue
 		}
-		found.add(Warning, "template-differs", "The group's Nodes have the taint %s, but the template does not. A pod that does not tolerate it starts nodes that it cannot use.", taint.ToString()).
+		found.add(Warning, templateDiffers, "The group's Nodes have the taint %s, but the template does not. A pod that does not tolerate it starts nodes that it cannot use.", taint.ToString()).
 			fix("If new nodes get it too, add it by tag.").
 			run(g.tagCommand("create-or-update-tags", settings.TemplatePrefix+"taint/"+taint.Key, taint.Value+":"+string(taint.Effect))...)
 	}

@@ -22,9 +22,6 @@ const (
 
 var severities = []Severity{Error, Warning, Note}
 
-// Check names a kind of finding. Scripts may rely on the names.
-type Check string
-
 // Finding is one thing that is wrong.
 type Finding struct {
 	Severity Severity `json:"severity"`
@@ -59,7 +56,7 @@ func (r Report) Count(severity Severity) int {
 // checks that do not need it still run.
 func Diagnose(ctx context.Context, t Target) Report {
 	f := gatherFacts(ctx, t)
-	findings := slices.Concat([]Finding{}, f.unread, checkCluster(f))
+	findings := slices.Concat(f.unread, checkCluster(f))
 	for _, g := range f.groups {
 		for _, finding := range slices.Concat(checkScaling(g), checkTemplate(g), checkZones(g), checkHooks(g), checkPool(g)) {
 			finding.Group = g.Name

@@ -119,10 +119,27 @@ func (f *facts) readGroups(ctx context.Context, t Target) {
 		f.groups = append(f.groups, groupFacts{Group: g, facts: f})
 	}
 	together(
+		func() { f.readTemplates(ctx, t) },
 		func() { f.readVersions(ctx, t) },
 		func() { f.readHooks(ctx, t) },
 		func() { f.tryOtherReads(ctx, t) },
 	)
+}
+
+func (f *facts) readTemplates(ctx context.Context, t Target) {
+	results, err := templates.Read(ctx, templates.Sources{Cloud: t.Cloud, Client: t.Client, Namespace: t.Namespace}, f.snapshot.Groups()...)
+	if !f.succeeded("warmscaler's ConfigMaps", err) {
+		results, err = templates.Read(ctx, templates.Sources{Cloud: t.Cloud}, f.snapshot.Groups()...)
+		f.succeeded("launch settings", err)
+	}
+	for i := range f.groups {
+		g := &f.groups[i]
+		if result := results[g.Name]; cloud.IsDenied(result.Err) {
+			f.succeeded("launch settings", result.Err)
+		} else {
+			g.template, g.templateErr = result.Template, result.Err
+		}
+	}
 }
 
 func (f *facts) readHooks(ctx context.Context, t Target) {
@@ -224,12 +241,12 @@ func (f *facts) succeeded(what string, err error) bool {
 	var found findings
 	switch failure, _ := errors.AsType[*cloud.Error](err); {
 	case cloud.IsDenied(err):
-		found.add(Error, "iam", "AWS denies %s. Without it, warmscaler cannot %s.", failure.Action, cloud.PurposeOf(failure.Action)).
+		found.add(Error, iamDenies, "AWS denies %s. Without it, warmscaler cannot %s.", failure.Action, cloud.PurposeOf(failure.Action)).
 			fix("Allow it in the IAM policy. docs/iam-policy.json has all that warmscaler needs.")
 	case apierrors.IsForbidden(err):
-		found.add(Note, "unchecked", "You may not read %s, so the checks that need that were skipped.", what)
+		found.add(Note, unchecked, "You may not read %s, so the checks that need that were skipped.", what)
 	default:
-		found.add(Error, "unchecked", "Cannot read %s: %v", what, err).fix("Check the credentials, the region and the network.")
+		found.add(Error, unchecked, "Cannot read %s: %v", what, err).fix("Check the credentials, the region and the network.")
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

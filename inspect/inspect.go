@@ -31,6 +31,8 @@ type Target struct {
 	Namespace string
 	Discovery nodegroups.Discovery
 	Settings  settings.File
+	// PrePullNamespace matters to doctor, until an installation says otherwise.
+	PrePullNamespace string
 }
 
 // nodeIndex holds the newest Node of each instance.

@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -12,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warmscaler/warmscaler/internal/cluster"
-	"github.com/warmscaler/warmscaler/warmpool"
 )
 
 // Permission is one verb on one resource. An empty Namespace means all, and so does an empty Name.
@@ -52,7 +50,7 @@ type access struct {
 // the caller. Reviews are not stored.
 func (t Target) reviewAccess(ctx context.Context, deployments []appsv1.Deployment) (access, error) {
 	var result access
-	namespace, prePull := t.Namespace, warmpool.DefaultPrePullNamespace
+	namespace, prePull := t.Namespace, t.PrePullNamespace
 	subject := authorizationv1.SubjectAccessReviewSpec{}
 	if installed := programsIn(deployments, isServe); len(installed) > 0 {
 		p := installed[0]
@@ -97,22 +95,29 @@ func checkAccess(a access) findings {
 	if len(a.missing) == 0 {
 		return nil
 	}
-	var lacks []string
-	for _, p := range a.missing {
-		text := p.Verb + " " + strings.TrimSuffix(p.Resource+"/"+p.Subresource, "/")
-		if p.Namespace != "" {
-			text += " in " + p.Namespace
+	var lacks, verbs []string
+	for i, p := range a.missing {
+		verbs = append(verbs, p.Verb)
+		if i+1 == len(a.missing) || objectOf(a.missing[i+1]) != objectOf(p) {
+			lacks, verbs = append(lacks, strings.Join(verbs, ", ")+" "+objectOf(p)), nil
 		}
-		lacks = append(lacks, text)
 	}
-	list := strings.Join(slices.Compact(lacks), ", ")
+	list := strings.Join(lacks, "; ")
 
 	var found findings
 	if a.account != "" {
-		found.add(Error, "rbac", "%s may not: %s.", a.account, list).fix("Restore the chart's roles with `helm upgrade`, or grant these yourself.")
+		found.add(Error, rbacDenies, "%s may not: %s.", a.account, list).fix("Restore the chart's roles with `helm upgrade`, or grant these yourself.")
 	} else {
-		found.add(Error, "rbac", "Your kubeconfig's user may not: %s.", list).
-			fix("Use an account that may. `serve` needs these, and so does whoever installs the chart, in order to grant them.")
+		found.add(Error, rbacDenies, "Your kubeconfig's user may not: %s.", list).
+			fix("Check --namespace, or use an account that may. `serve` needs these, and so does whoever installs the chart.")
 	}
 	return found
+}
+
+func objectOf(p Permission) string {
+	resource := strings.TrimSuffix(p.Resource+"/"+p.Subresource, "/")
+	if p.Namespace == "" {
+		return resource
+	}
+	return resource + " in " + p.Namespace
 }

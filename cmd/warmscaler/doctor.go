@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warmscaler/warmscaler/inspect"
+	"github.com/warmscaler/warmscaler/warmpool"
 )
 
 func newDoctorCommand(env *environment) *cobra.Command {
@@ -19,6 +20,7 @@ func newDoctorCommand(env *environment) *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	output := newOutputFlag(cmd)
+	prePullNamespace := cmd.Flags().String("prepull-namespace", warmpool.DefaultPrePullNamespace, "The `NAMESPACE` in which to check the right to create pods, if warmscaler is not installed yet.")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), readTimeout)
 		defer cancel()
@@ -26,6 +28,7 @@ func newDoctorCommand(env *environment) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		target.PrePullNamespace = *prePullNamespace
 		report := inspect.Diagnose(ctx, target)
 		if err := output.write(cmd.OutOrStdout(), report); err != nil {
 			return err

@@ -134,3 +134,10 @@ func (r *resize) drainMark(id cloud.InstanceID) drainMark {
 	taint, _ := cluster.Taint(node, cluster.ToBeDeletedTaint)
 	return drainMark(string(node.UID) + "/" + taint.Value)
 }
+
+// isBackAtWork reports whether the instance takes pods again since it bore the
+// mark. Our own controllers change a leaving Node's marks too, but cordon it.
+func (r *resize) isBackAtWork(id cloud.InstanceID, mark drainMark) bool {
+	node := r.fleet.cfg.Nodes.OfInstance(id)
+	return node != nil && !node.Spec.Unschedulable && r.drainMark(id) != mark
+}

@@ -109,3 +109,16 @@ func TestNodeThatIsBackAtWorkIsSpared(t *testing.T) {
 		r.wantProtected(all...)
 	})
 }
+
+// The pool's fence replaces Cluster Autoscaler's taint, and can show before
+// the instance's new state does.
+func TestFencedNodeIsNotBackAtWork(t *testing.T) {
+	scenario(t, simulator.Options{Delays: simulator.Delays{Reaction: time.Minute}}, reusing(3), func(r *rig) {
+		p, victim := r.start("a"), r.serving()[1]
+		r.drainMarks.Store(instanceOf(victim), "1700000000")
+		r.must(p.delete(victim))
+		r.cordoned.Store(true)
+		r.drainMarks.Clear()
+		r.wantSettled(2, victim)
+	})
+}

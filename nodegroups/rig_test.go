@@ -48,6 +48,7 @@ type rig struct {
 	dryRun    bool
 	// drainMarks holds the value of Cluster Autoscaler's taint, by instance.
 	drainMarks sync.Map
+	cordoned   atomic.Bool
 }
 
 // scenario runs a test on an account whose first group is named workers, unless it has a name.
@@ -71,7 +72,7 @@ func (r *rig) OfInstance(id cloud.InstanceID) *corev1.Node {
 	if i.EC2State != simulator.EC2Running || i.State.Warmed() || time.Since(i.LaunchTime) < registersAfter {
 		return nil
 	}
-	node := &corev1.Node{}
+	node := &corev1.Node{Spec: corev1.NodeSpec{Unschedulable: r.cordoned.Load()}}
 	if mark, ok := r.drainMarks.Load(i.ID); ok {
 		node.Spec.Taints = []corev1.Taint{{Key: cluster.ToBeDeletedTaint, Value: mark.(string)}}
 	}

@@ -115,10 +115,10 @@ func (r *resize) settleDepartures(ctx context.Context) error {
 	for _, id := range r.intent.outstanding() {
 		d := r.intent.Leaving[id]
 		instance, listed := find(r.reading.Instances, id)
-		switch mark := r.drainMark(id); {
+		switch {
 		case !listed || !instance.State.Counts():
 			r.markGone(id)
-		case (mark != "" && mark != d.Mark) || now.Sub(d.Since) > departureTimeout:
+		case r.isBackAtWork(id, d.Mark) || now.Sub(d.Since) > departureTimeout:
 			r.log.WithField("instance", id).Warn("Keeping an instance that was to be removed")
 			delete(r.intent.Leaving, id)
 		default:

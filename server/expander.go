@@ -9,7 +9,7 @@ import (
 
 // maxExpanderRequest is large because a request holds every pending pod once
 // per option, and on 1.34 twice. Past it Cluster Autoscaler goes on without us.
-const maxExpanderRequest = 256 << 20
+const maxExpanderRequest = 128 << 20
 
 // expander steers scale-ups to groups that have warm instances.
 type expander struct {
@@ -35,8 +35,7 @@ func (e *expander) BestOptions(_ context.Context, req *pb.BestOptionsRequest) (*
 	for _, option := range req.GetOptions() {
 		w := warmthOf(snapshot.NodeGroup(option.GetNodeGroupId()), int(option.GetNodeCount()))
 		best = max(best, w)
-		// A copy, so that the option's pods are not sent back.
-		byWarmth[w] = append(byWarmth[w], &pb.Option{NodeGroupId: option.GetNodeGroupId(), NodeCount: option.GetNodeCount()})
+		byWarmth[w] = append(byWarmth[w], option)
 	}
 	return &pb.BestOptionsResponse{Options: byWarmth[best]}, nil
 }

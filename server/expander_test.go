@@ -68,3 +68,19 @@ func TestExpanderTakesAThousandPods(t *testing.T) {
 		t.Errorf("got %d bytes that name %q, want only the warm option", len(reply), reply.get(1).get(1))
 	}
 }
+
+func TestExpanderSkipsFieldsItDoesNotKnowAndRefusesCutRequests(t *testing.T) {
+	conn := connect(t, newWorld(warmGroup("warm", 3), warmGroup("some", 1)), (*Server).ServeExpander)
+	option := func(id string) message {
+		return nested(1, double(9, 1), text(1, id), varint(10, 1), varint(2, 3), text(11, "x"))
+	}
+	request := fields(double(7, 1), option("some"), varint(8, 1), option("warm"))
+	if kept := call(t, conn, expanderService+"BestOptions", request).all(1); len(kept) != 1 || string(kept[0].get(1)) != "warm" {
+		t.Errorf("kept %q, want only warm", kept)
+	}
+	for cut := 1; cut < len(option("warm")); cut++ {
+		if _, err := tryCall(t, conn, expanderService+"BestOptions", request[:len(request)-cut]); err == nil {
+			t.Errorf("a request that lacks its last %d bytes was accepted", cut)
+		}
+	}
+}

@@ -13,9 +13,9 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/warmscaler/warmscaler/e2e/harness"
-	"github.com/warmscaler/warmscaler/internal/testbed"
 	pb "github.com/warmscaler/warmscaler/server/providerpb"
 )
 
@@ -73,7 +73,10 @@ func (k contender) start(b *testing.B, c *harness.Cluster) *running {
 	path, args := k.command(b, c, address)
 	eager := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 5 * time.Millisecond, MaxDelay: 5 * time.Millisecond}, MinConnectTimeout: time.Minute}
 	r := &running{name: k.name, startedAt: time.Now(), process: c.Start(path, args...)}
-	r.CloudProviderClient = testbed.Dial(b, address, grpc.WithConnectParams(eager)).RPC
+	conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithConnectParams(eager))
+	check(b, err)
+	b.Cleanup(func() { _ = conn.Close() })
+	r.CloudProviderClient = pb.NewCloudProviderClient(conn)
 	await(b, 5*time.Millisecond, func() bool {
 		if !r.process.Running() {
 			b.Fatalf("%s exited:\n%s", k.name, r.process.Log())

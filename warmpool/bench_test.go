@@ -76,8 +76,9 @@ func TestPendingToRunning(t *testing.T) {
 	}
 }
 
-// BenchmarkHandOver measures our share of a warm start: from AWS's first reply
-// that shows the instance in service until its Node takes pods.
+// BenchmarkHandOver measures our share of a warm start: from the first poll that
+// finds the instance on our hook until its Node takes pods. That includes the
+// 100 ms which the simulator takes to move it on.
 func BenchmarkHandOver(b *testing.B) {
 	var total time.Duration
 	bed := testbed.New(b, testbed.Options{})
@@ -90,7 +91,7 @@ func BenchmarkHandOver(b *testing.B) {
 		bed.Eventually("the Node is fenced", testbed.Patience, func() bool { return fenced(bed.NodeOf(id)) })
 		shown := make(chan time.Time, 100)
 		stop := bed.AWS.Before("DescribeAutoScalingGroups", func(simulator.Call) {
-			if bed.AWS.Instance(id).State == simulator.InService {
+			if state := bed.AWS.Instance(id).State; !state.Warmed() && state != simulator.Pending {
 				shown <- time.Now()
 			}
 		})

@@ -102,6 +102,8 @@ func (h history) stageAt(s sighting) stage {
 	switch {
 	case s.state.Warm():
 		return resting
+	case s.state.InPool() && h.Stage == "" && wasDrained(s.node) && !isFenced(s.node):
+		return returning
 	case s.state == warmedPending && (h.Stage == "" || h.Stage == launching):
 		return launching
 	case s.state.InPool() && (h.Stage == "" || h.Stage == launching || h.Stage == warming):

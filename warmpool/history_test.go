@@ -48,6 +48,7 @@ func TestHistory(t *testing.T) {
 
 		"InService/ready Warmed:Pending:Wait/drained Warmed:Running/fenced": {Stage: resting, Since: step(3), Warm: true, Node: "n", Returns: 1},
 		"InService/ready Warmed:Stopped InService/ready Warmed:Pending":     {Stage: returning, Since: step(4), Warm: true, Returns: 2},
+		"Warmed:Pending:Wait/drained":                                       {Stage: returning, Since: step(1), Warm: true, Node: "n"},
 		// To the pool and back between two polls.
 		"InService/ready Pending/drained": {Stage: starting, Since: step(2), Warm: true, Node: "n", Slept: step(2), Returns: 1},
 

@@ -15,10 +15,10 @@ type chores struct {
 	stage stage
 	since time.Time
 
-	// action is the launching hook's, once that is known to hold the instance.
-	action         cloud.Action
-	probe, release pace
-	pulled         bool
+	// action is the launching hook's, while we keep it alive.
+	action  cloud.Action
+	release pace
+	pulled  bool
 	// preparedAt is when we were done with a warming instance, and letGoAt when
 	// AWS was first told to carry on.
 	preparedAt, letGoAt time.Time

@@ -2,7 +2,6 @@ package warmpool
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -30,23 +29,21 @@ const (
 func (c *controller) syncNode(ctx context.Context, name string) (time.Duration, error) {
 	node := c.Nodes.Get(name)
 	if node == nil {
-		c.forgetStranger(name)
+		c.setStranger(name, stranger{})
 		return 0, nil
 	}
-	v, err := c.place(ctx, node)
-	switch {
+	switch v := c.place(node); {
 	case isFenced(node):
-		again, releaseErr := c.syncFenced(ctx, v)
-		return again, errors.Join(err, releaseErr)
+		return c.syncFenced(ctx, v)
 	case v.state.InPool() && runsPool(v.group),
 		// The instance has been to the pool and back unseen.
 		v.state.Starting() && v.Warm && wasDrained(node):
 		return 0, c.fenceOff(ctx, v)
 	case v.group != nil && v.state.Counts() && hasTaint(node, nodemarks.RegistrationTaint):
-		_, err = c.mark(ctx, node, nodemarks.DropTaint(nodemarks.RegistrationTaint))
+		_, err := c.mark(ctx, node, nodemarks.DropTaint(nodemarks.RegistrationTaint))
 		return 0, err
 	default:
-		return 0, err
+		return 0, nil
 	}
 }
 

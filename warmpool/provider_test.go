@@ -180,3 +180,23 @@ func TestANodeReturnsOnlyAfterItsVolumeHasLeft(t *testing.T) {
 		})
 	}
 }
+
+func TestWarmingCostsFewCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = 40
+		bed := testbed.New(t, testbed.Options{})
+		bed.AWS.Inject(simulator.Fault{Latency: awsLatency})
+		fill := addEmptyPool(bed, simulator.PoolStopped, size)
+		bed.Start()
+		fill()
+		bed.AwaitInstances(ci, simulator.WarmedStopped, size)
+		bed.Eventually("the Nodes have gone", time.Minute, func() bool { return len(bed.Nodes()) == 0 })
+		// A heartbeat and a completion each, and at most two questions from termination.
+		if n := bed.AWS.Calls("RecordLifecycleActionHeartbeat", "CompleteLifecycleAction"); n > 4*size {
+			t.Errorf("%d calls about hooks", n)
+		}
+		if n := bed.AWS.Calls("DescribeAutoScalingInstances", "DescribeInstances"); n > size/2 {
+			t.Errorf("%d lookups, which should have been shared", n)
+		}
+	})
+}

@@ -24,11 +24,10 @@ const (
 // warm holds a new instance until there is nothing more to gain by it. User
 // data that is cut short never runs again.
 func (c *controller) warm(ctx context.Context, v view, ch *chores) (time.Duration, error) {
-	nextSweep, sweepErr := c.sweepIfDue(ctx, v, ch)
-	if held, err := c.hold(ctx, v, ch); !held {
-		return sooner(nextSweep, ch.probe.wait()), errors.Join(sweepErr, err)
-	}
 	now, s := time.Now(), v.group.Settings.WarmPool
+	ch.action = launchAction(v)
+	c.Hooks.Expect(ch.action, lastCall(v, s).Add(warnAfter))
+	nextSweep, sweepErr := c.sweepIfDue(ctx, v, ch)
 	booting, pulling := bootedBy(v, s).Sub(now), c.pull(ctx, v, ch)
 	if left := lastCall(v, s).Sub(now); left > 0 {
 		if again := sooner(booting, pulling); again > 0 {
@@ -66,30 +65,6 @@ func bootedBy(v view, s settings.WarmPool) time.Time {
 // lastCall is when the hold ends whatever has gone wrong.
 func lastCall(v view, s settings.WarmPool) time.Time {
 	return v.Since.Add(s.RegisterTimeout + max(s.SettleTime, s.PrePullTimeout) + evictFor)
-}
-
-// hold keeps our launching hook from timing out. It reports false unless that
-// hook holds the instance: the state alone could also mean another's.
-func (c *controller) hold(ctx context.Context, v view, ch *chores) (held bool, err error) {
-	action, until := launchAction(v), lastCall(v, v.group.Settings.WarmPool).Add(warnAfter)
-	if ch.action == action {
-		c.Hooks.Keep(action, until)
-		return true, nil
-	}
-	if !ch.probe.due() {
-		return false, nil
-	}
-	err = c.inTurn(ctx, func() (err error) {
-		c.Hooks.Keep(action, until) // First, so that the probe counts as a heartbeat.
-		held, err = c.Hooks.Holds(ctx, action)
-		return err
-	})
-	if !held {
-		c.Hooks.Drop(action)
-		return false, err
-	}
-	ch.action = action
-	return true, nil
 }
 
 // letGo completes our launching hook, and says so if the instance still waits.

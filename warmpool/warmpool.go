@@ -90,9 +90,8 @@ type controller struct {
 	catalog      *prepull.Catalog
 	warmingSlots chan struct{}
 
-	// Nodes and instances are queued apart, so that a fence never waits for the
-	// instance's slower steps.
-	nodeQueue                  queue[string]
+	// Nodes have a queue of their own, so that a fence never waits for AWS.
+	nodeQueue, strangerQueue   queue[string]
 	instanceQueue              queue[cloud.InstanceID]
 	groupQueue, pages, lessons queue[string]
 
@@ -100,7 +99,7 @@ type controller struct {
 	mu        sync.Mutex
 	groups    map[string]watched
 	instances map[cloud.InstanceID]*tracked
-	strangers map[string]*stranger
+	strangers map[string]stranger
 }
 
 // Run looks after the warm pools until ctx ends. Only the leader may call it.
@@ -117,6 +116,7 @@ func Run(ctx context.Context, cfg Config) {
 
 	running.Go(func() { c.puller.Run(ctx, c.instanceQueue.Add) })
 	running.Go(func() { c.nodeQueue.run(ctx, c.Log, c.syncNode) })
+	running.Go(func() { c.strangerQueue.run(ctx, c.Log, c.syncStranger) })
 	running.Go(func() { c.instanceQueue.run(ctx, c.Log, c.syncInstance) })
 	running.Go(func() { c.groupQueue.run(ctx, c.Log, c.syncGroup) })
 	running.Go(func() { c.pages.run(ctx, c.Log, c.syncPage) })
@@ -132,13 +132,14 @@ func newController(cfg Config) *controller {
 		catalog:       prepull.NewCatalog(cfg.Client, cfg.Namespace),
 		warmingSlots:  make(chan struct{}, warmingCalls),
 		nodeQueue:     newQueue[string]("node"),
+		strangerQueue: newQueue[string]("node"),
 		instanceQueue: newQueue[cloud.InstanceID]("instance"),
 		groupQueue:    newQueue[string]("group"),
 		pages:         newQueue[string]("group"),
 		lessons:       newQueue[string]("group"),
 		groups:        map[string]watched{},
 		instances:     map[cloud.InstanceID]*tracked{},
-		strangers:     map[string]*stranger{},
+		strangers:     map[string]stranger{},
 	}
 }
 

@@ -29,4 +29,10 @@ func (p *Provider) addWarmPool() {
 	p.leaderTasks = append(p.leaderTasks, func(ctx context.Context) { warmpool.Run(ctx, cfg) })
 }
 
-func (p *Provider) poolTraits(string) warmpool.Traits { return warmpool.Traits{} }
+func (p *Provider) poolTraits(group string) warmpool.Traits {
+	t := p.templates.Template(group)
+	if t == nil {
+		return warmpool.Traits{}
+	}
+	return warmpool.Traits{BootGate: t.BootGate, StopErasesImages: t.ImagesOnNVMe}
+}

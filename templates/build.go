@@ -170,10 +170,10 @@ func (in inputs) labelsIn(zone string, others map[string]Label) map[string]Label
 	}
 	labels := map[string]Label{}
 	for _, key := range zoneLabels {
-		labels[key] = Label{key, zone, "the group's zone"}
+		labels[key] = Label{key, zone, fromZone}
 	}
 	if id := cmp.Or(in.zoneIDs[zone], in.cluster.zoneIDs[zone]); id != "" && !in.cluster.noZoneIDs {
-		labels[zoneIDLabel] = Label{zoneIDLabel, id, "the group's zone"}
+		labels[zoneIDLabel] = Label{zoneIDLabel, id, fromZone}
 	}
 	for key, label := range others {
 		// In a split group, the part's own zone beats one that is stated for the whole.

@@ -18,6 +18,7 @@ const (
 	eksLabelPrefix     = "eks.amazonaws.com/"
 
 	fromKubernetes Source = "set by Kubernetes"
+	fromZone       Source = "the group's zone"
 	fromWarmscaler Source = "set by warmscaler"
 )
 

@@ -32,7 +32,6 @@ func (s *Service) Lead(ctx context.Context) {
 	defer running.Wait()
 	defer queue.ShutDown()
 
-	s.AwaitFirstPass(ctx)
 	visit := func(node *corev1.Node) {
 		queue.Add(node.Name)
 		nodeChanged.raise()
@@ -48,13 +47,15 @@ func (s *Service) Lead(ctx context.Context) {
 	s.followGroups(ctx, visit)
 }
 
-// followGroups visits, after each pass, the Nodes of the groups that have
+// followGroups visits the Nodes of the groups that have
 // changed. A Node can register before its instance is listed.
 func (s *Service) followGroups(ctx context.Context, visit func(*corev1.Node)) {
 	type version struct {
 		group    *nodegroups.Group
 		template *Template
 	}
+	// A Node's labels must not wait for a pass that AWS holds up.
+	defer s.cfg.Fleet.OnChange(func(string) { s.published.raise() })()
 	var seen map[string]version
 	var seenTypes map[string]*cloud.InstanceType
 	for more := true; more; more = sleep(ctx, refreshPeriod, s.published) {

@@ -55,7 +55,7 @@ type Service struct {
 	store   *records.Store[observations]
 	catalog *catalog
 	changed signal
-	// published is raised after each pass, for the leader.
+	// published is raised after each round of lookups, for the leader.
 	published signal
 	firstPass chan struct{}
 
@@ -154,7 +154,6 @@ func (s *Service) pass(ctx context.Context) {
 		return cmp.Compare(min(len(a.Instances), 1), min(len(b.Instances), 1))
 	})
 	labels := clusterLabelsOf(s.cfg.Nodes.List())
-	var types map[string]*cloud.InstanceType
 	for more := true; more; more = s.catalog.fetch(ctx) {
 		if ctx.Err() != nil {
 			return
@@ -162,14 +161,19 @@ func (s *Service) pass(ctx context.Context) {
 		for _, g := range groups {
 			s.update(g, labels)
 		}
-		types = s.catalog.typesOf(groups)
+		s.publishTypes(s.catalog.typesOf(groups))
 	}
 	s.catalog.prune()
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.types = types
 	maps.DeleteFunc(s.groups, func(name string, _ state) bool { return snapshot.Group(name) == nil })
+}
+
+func (s *Service) publishTypes(types map[string]*cloud.InstanceType) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.types = types
 	s.published.raise()
 }
 

@@ -41,10 +41,15 @@ type entry[V any] struct {
 	value *V
 	err   error
 	// due is when to ask again, or zero for never.
-	due          time.Time
-	backoff      time.Duration
-	wanted, used bool
+	due     time.Time
+	backoff time.Duration
+	wanted  bool
+	// used and tried last for one pass. A pass tries each lookup once, so that
+	// it ends however slowly AWS fails.
+	used, tried bool
 }
+
+func (e *entry[V]) isDue() bool { return !e.tried && !e.due.IsZero() && !e.due.After(time.Now()) }
 
 func (t *table[K, V]) get(key K) (*V, error) {
 	e := t.entries[key]
@@ -56,7 +61,7 @@ func (t *table[K, V]) get(key K) (*V, error) {
 		t.entries[key] = e
 	}
 	e.used = true
-	if !e.wanted && !e.due.IsZero() && !e.due.After(time.Now()) {
+	if !e.wanted && e.isDue() {
 		e.wanted, t.wanted = true, append(t.wanted, key)
 	}
 	if e.value != nil {
@@ -68,7 +73,7 @@ func (t *table[K, V]) get(key K) (*V, error) {
 // put stores the outcome of a lookup. Different keys may be put concurrently.
 func (t *table[K, V]) put(key K, value V, due time.Time, err error) {
 	e := t.entries[key]
-	e.err = err
+	e.err, e.tried = err, true
 	if err == nil {
 		if e.value == nil || !reflect.DeepEqual(*e.value, value) {
 			e.value = &value
@@ -89,7 +94,7 @@ func (t *table[K, V]) take(limit int) []K {
 	var keys []K
 	for _, key := range t.wanted {
 		e := t.entries[key]
-		if e.wanted = false; len(keys) < limit && !e.due.IsZero() && !e.due.After(time.Now()) {
+		if e.wanted = false; len(keys) < limit && e.isDue() {
 			keys = append(keys, key)
 		}
 	}
@@ -135,11 +140,11 @@ func (t *table[K, V]) fetchAll(ctx context.Context, fetch func(context.Context, 
 	return true
 }
 
-// prune drops what nothing has asked for since the last time.
+// prune ends a pass, and drops what nothing has asked for in it.
 func (t *table[K, V]) prune() {
 	maps.DeleteFunc(t.entries, func(_ K, e *entry[V]) bool {
 		unused := !e.used
-		e.used = false
+		e.used, e.tried = false, false
 		return unused
 	})
 }

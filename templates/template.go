@@ -35,6 +35,26 @@ type Template struct {
 	nodes map[string]*corev1.Node
 }
 
+// InZone returns the template with the labels of one of its zones. For no zone, it returns t.
+func (t *Template) InZone(zone string) *Template {
+	if zone == "" || t.Node(zone) == nil {
+		return t
+	}
+	labels := map[string]Label{}
+	for key, value := range t.Node(zone).Labels {
+		labels[key] = Label{key, value, fromZone}
+	}
+	delete(labels, corev1.LabelHostname)
+	for _, label := range t.Labels {
+		if labels[label.Key].Value == label.Value {
+			labels[label.Key] = label
+		}
+	}
+	zonal := *t
+	zonal.Labels = sortedValues(labels)
+	return &zonal
+}
+
 // Node returns the Node that the group will get in that zone, or in any of its
 // zones if zone is empty. It is nil for a nil template or a foreign zone.
 // Callers must not change it.

@@ -1,5 +1,54 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"fmt"
+	"os"
 
-func addExplainCommand(*cobra.Command, *environment) {}
+	"github.com/spf13/cobra"
+
+	"github.com/warmscaler/warmscaler/inspect"
+)
+
+func addExplainCommand(root *cobra.Command, env *environment) {
+	cmd := &cobra.Command{
+		Use:   "explain GROUP",
+		Short: "Show a group's node template, and where each figure came from",
+		Args:  cobra.ExactArgs(1),
+	}
+	output := newOutputFlag(cmd)
+	podFile := cmd.Flags().String("pod", "", "Also say whether the pods or workloads in `FILE` fit a new node. Use - for standard input.")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		workloads, err := readWorkloads(cmd, *podFile)
+		if err != nil {
+			return fmt.Errorf("--pod %s: %w", *podFile, err)
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), readTimeout)
+		defer cancel()
+		target, err := env.installation(ctx)
+		if err != nil {
+			return err
+		}
+		explanation, err := target.Explain(ctx, args[0], workloads)
+		if err != nil {
+			return err
+		}
+		return output.write(cmd.OutOrStdout(), explanation)
+	}
+	root.AddCommand(cmd)
+}
+
+func readWorkloads(cmd *cobra.Command, path string) ([]inspect.Workload, error) {
+	switch path {
+	case "":
+		return nil, nil
+	case "-":
+		return inspect.ReadWorkloads(cmd.InOrStdin())
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return inspect.ReadWorkloads(file)
+}

@@ -21,7 +21,6 @@ func Parse(layers ...map[string]string) Group {
 	for _, tags := range layers {
 		maps.Copy(merged, g.normalize(tags))
 	}
-	// In this order "eks:" tags come first, so that label tags beat them.
 	for _, key := range slices.Sorted(maps.Keys(merged)) {
 		g.apply(key, merged[key])
 	}
@@ -85,11 +84,6 @@ func (g *Group) set(key, value string) error {
 	}
 	if name, ok := strings.CutPrefix(key, resourcePrefix); ok {
 		return g.Template.setResource(name, value)
-	}
-	if name, ok := strings.CutPrefix(key, eksPrefix); ok {
-		// EKS wrote this tag, so one that makes no label is not the user's mistake.
-		_ = g.Template.setLabel(name, value)
-		return nil
 	}
 	if strings.HasPrefix(key, imagesTag+"/") {
 		return addImages(g, value)

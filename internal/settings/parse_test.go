@@ -41,7 +41,7 @@ func TestInTreeTags(t *testing.T) {
 		optionsPrefix + "ignoredaemonsetsutilization":   "false",
 	})
 	want := Parse()
-	want.Template.Labels = map[string]string{"team": "Data", "cluster-name": "mine", "nodegroup-name": "workers"}
+	want.Template.Labels = map[string]string{"team": "Data", "cluster-name": "mine"} // Real Nodes get no label from an eks: tag.
 	want.Template.Taints = []corev1.Taint{
 		{Key: "dedicated", Value: "ml", Effect: corev1.TaintEffectNoSchedule},
 		{Key: "spot", Effect: corev1.TaintEffectPreferNoSchedule},

@@ -14,7 +14,6 @@ const (
 	labelPrefix    = TemplatePrefix + "label/"
 	taintPrefix    = TemplatePrefix + "taint/"
 	resourcePrefix = TemplatePrefix + "resources/"
-	eksPrefix      = "eks:"
 )
 
 func (t *Template) setLabel(name, value string) error {

@@ -1,0 +1,186 @@
+package userdata
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func parse(text string) Settings { return Parse(encode(text)) }
+
+func encode(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+
+func gzipped(text string) string {
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	_, _ = w.Write([]byte(text)) // A buffer takes all.
+	_ = w.Close()
+	return out.String()
+}
+
+// multipartOf takes each part's content type and body in turn.
+func multipartOf(parts ...string) string {
+	text := "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"//\"\n\n"
+	for part := range slices.Chunk(parts, 2) {
+		text += "--//\nContent-Type: " + part[0] + "\n\n" + part[1] + "\n"
+	}
+	return text + "--//--\n"
+}
+
+// describe writes settings on one line, so that the tables stay short.
+func describe(s Settings) string {
+	words := []string{string(s.Form)}
+	add := func(present bool, format string, args ...any) {
+		if present {
+			words = append(words, fmt.Sprintf(format, args...))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
+		add(true, "%s=%s", key, s.Labels[key])
+	}
+	for _, taint := range s.Taints {
+		add(true, "%s", taint.ToString())
+	}
+	add(s.MaxPods > 0, "pods:%d", s.MaxPods)
+	add(s.MaxPodsUnknown, "pods:?")
+	add(s.NoENILimit, "no-eni-limit")
+	add(s.ReservedCPUs > 0, "cpus:%d", s.ReservedCPUs)
+	for i, amounts := range []Amounts{s.KubeReserved, s.SystemReserved, s.Eviction} {
+		kind := []string{"kube", "system", "evict"}[i]
+		add(amounts.Replace, "%s:only", kind)
+		for _, name := range slices.Sorted(maps.Keys(amounts.Values)) {
+			amount := amounts.Values[name]
+			add(amount.Share == 0, "%s.%s:%s", kind, name, amount.Quantity.String())
+			add(amount.Share != 0, "%s.%s:%g", kind, name, amount.Share)
+		}
+	}
+	add(s.LocalDisks.Kubelet, "nvme:kubelet")
+	add(s.LocalDisks.Images, "nvme:images")
+	add(s.LocalDisks.Mirrored, "mirrored")
+	add(s.GPUSharing.Replicas > 0, "gpus:%v", s.GPUSharing)
+	add(s.BootGate, "gate")
+	add(len(s.Unknown) > 0, "unknown")
+	return strings.TrimSpace(strings.Join(words, " "))
+}
+
+func TestForms(t *testing.T) {
+	for _, form := range forms {
+		for spelling, text := range map[string]string{
+			"plain":       form.text,
+			"CRLF":        strings.ReplaceAll(form.text, "\n", "\r\n"),
+			"gzip":        gzipped(form.text),
+			"BOM":         "\ufeff" + form.text,
+			"blank lines": "\n\n" + form.text + "\n\n",
+			"base64":      encode(form.text),
+		} {
+			if s := parse(text); describe(s) != form.want {
+				t.Errorf("%s, %s:\n got %s %q\nwant %s", form.name, spelling, describe(s), s.Unknown, form.want)
+			}
+		}
+	}
+}
+
+func TestMaxPodsExpression(t *testing.T) {
+	for expression, want := range map[string]int{
+		"((default_enis - 1) * (ips_per_eni - 1)) + 2": 20,
+		"max_pods < 30 ? 30 : max_pods":                30,
+		"max_pods - 100":                               29,
+		"max_pods / (default_enis - 3)":                29,
+	} {
+		if got := parseExpression(expression).Eval(3, 10, 29); got != want {
+			t.Errorf("%s = %d, want %d", expression, got, want)
+		}
+	}
+	for _, expression := range []string{"int(1.5)", "vcpus * 10", "max_pods = 3", "max_pods +"} {
+		if parseExpression(expression) != nil {
+			t.Errorf("%s was accepted", expression)
+		}
+	}
+}
+
+func TestMessagesNeverQuoteUserData(t *testing.T) {
+	const secret = "hunter2"
+	for _, text := range []string{
+		"#!/bin/bash\nif hunter2 ( ((",
+		script + `--kubelet-extra-args '--node-labels=hunter2!=hunter2 --max-pods=hunter2 --register-with-taints=hunter2 --kube-reserved=cpu=hunter2'`,
+		nodeConfigHead + "spec: hunter2",
+		nodeConfigHead + "spec: [hunter2",
+		"[settings.kubernetes]\nhunter2",
+		"#cloud-config\nwrite_files: hunter2",
+		"Content-Type: multipart/mixed; boundary=x\nhunter2\n\nhunter2",
+		"\x1f\x8bhunter2",
+	} {
+		s := parse(text)
+		if len(s.Unknown) == 0 || strings.Contains(fmt.Sprintf("%+v", s), secret) {
+			t.Errorf("%q gave %+v; want a note without the secret", text, s)
+		}
+	}
+}
+
+func TestTooMuchIsRefused(t *testing.T) {
+	part := encode(gzipped(script + "\n#" + strings.Repeat("x", maxSize/2)))
+	for name, text := range map[string]string{
+		"one part":       gzipped(script + "\n#" + strings.Repeat("x", 8*maxSize)),
+		"parts together": multipartOf("text/plain", part, "text/plain", part, "text/plain", part),
+	} {
+		if s := parse(text); s.Form != "" || len(s.Unknown) != 1 || !strings.Contains(s.Unknown[0], "1 MiB") {
+			t.Errorf("%s: got %+v, want only the refusal", name, s)
+		}
+	}
+}
+
+// runaways would exhaust the stack or the memory of a reader without limits.
+var runaways = map[string]string{
+	"nested shell": "#!/bin/sh\n" + strings.Repeat("$(", 400_000),
+	"recursion":    "#!/bin/sh\nf() { f; f; }; f",
+	"doubling":     "#!/bin/sh\na=xx\n" + strings.Repeat("a=$a$a\n", 80),
+	"nested YAML":  nodeConfigHead + "spec: " + strings.Repeat("[", 900_000),
+	"nested TOML":  "[settings]\na = " + strings.Repeat("[", 900_000),
+	"PowerShell":   "<powershell>\n$a = 'xx'\n" + strings.Repeat("$a = \"$a$a\"\n", 80),
+}
+
+func TestRunawaysEnd(t *testing.T) {
+	for name, text := range runaways {
+		if s := parse(text); !s.Opaque {
+			t.Errorf("%s: got %+v, want it given up", name, s)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, form := range forms {
+		f.Add(form.text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		s := parse(text)
+		if got := describe(s); !known(got) || strings.Contains(got, unknowableInYAML) {
+			t.Errorf("an unknown value got through: %q", got)
+		}
+		if s.MaxPodsExpression != nil && s.MaxPodsExpression.Eval(3, 10, 29) < 1 {
+			t.Error("an expression gave no pods")
+		}
+	})
+}
+
+func BenchmarkParse(b *testing.B) {
+	inputs := map[string]string{
+		"typical":      forms[0].text,
+		"1 MiB script": gzipped(script + "\n" + strings.Repeat("echo \"step $N\" >> /var/log/boot.log\n", 28_000)),
+		"refused":      gzipped(strings.Repeat("x", 15*maxSize)),
+	}
+	maps.Copy(inputs, runaways)
+	for name, text := range inputs {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			encoded := encode(text)
+			for b.Loop() {
+				Parse(encoded)
+			}
+		})
+	}
+}

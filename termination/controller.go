@@ -146,6 +146,7 @@ func (t *term) visit(ctx context.Context, id cloud.InstanceID) {
 	if i == nil {
 		i = &instance{term: t, id: id}
 		t.instances[id] = i
+		t.metrics.tracked.Inc()
 	}
 	news := t.tips[id]
 	delete(t.tips, id)

@@ -199,4 +199,5 @@ func (i *instance) tell(severity cluster.Severity, reason, message string) {
 func (i *instance) close() {
 	i.drain.stop()
 	i.setHeld(false)
+	i.metrics.tracked.Dec()
 }

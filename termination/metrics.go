@@ -40,6 +40,7 @@ func (o outcome) reason() string {
 
 type metrics struct {
 	holds     prometheus.Gauge
+	tracked   prometheus.Gauge
 	releases  *prometheus.CounterVec
 	seconds   prometheus.Histogram
 	overrides prometheus.Counter
@@ -53,6 +54,10 @@ func newMetrics(registerer prometheus.Registerer) metrics {
 		holds: factory.NewGauge(prometheus.GaugeOpts{
 			Name: "warmscaler_termination_holds",
 			Help: "Instances that are held on the terminating hook now.",
+		}),
+		tracked: factory.NewGauge(prometheus.GaugeOpts{
+			Name: "warmscaler_termination_tracked_instances",
+			Help: "Instances that the termination controller watches over: those in groups and pools, and those whose Node or volumes remain.",
 		}),
 		releases: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "warmscaler_termination_releases_total",

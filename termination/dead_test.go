@@ -1,0 +1,218 @@
+package termination_test
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/warmscaler/warmscaler/internal/nodemarks"
+	"github.com/warmscaler/warmscaler/simulator"
+	"github.com/warmscaler/warmscaler/simulator/kube"
+	"github.com/warmscaler/warmscaler/simulator/nodes"
+	"github.com/warmscaler/warmscaler/simulator/workload"
+	"github.com/warmscaler/warmscaler/termination"
+)
+
+// unnoticed keeps Auto Scaling from giving a death away.
+var unnoticed = simulator.Delays{HealthCheck: time.Hour}
+
+const noticed = kube.NodeMonitorGrace + 10*time.Second
+
+func (w *world) awaitNodeGone(h host, limit time.Duration) {
+	w.t.Helper()
+	w.within(limit, "the Node goes", func() bool { return w.node(h) == nil })
+}
+
+func TestSuddenDeathFreesTheVolume(t *testing.T) {
+	for _, state := range []simulator.EC2State{simulator.EC2Terminated, simulator.EC2Stopped} {
+		for name, tc := range map[string]struct {
+			setup setup
+			limit time.Duration
+		}{
+			"unnoticed":    {setup{delays: unnoticed}, noticed},
+			"health check": {setup{}, noticed},
+			"opted in":     {setup{delays: unnoticed, group: tagged("drain-on-node-delete", "true")}, noticed},
+		} {
+			t.Run(string(state)+"/"+name, func(t *testing.T) {
+				tc.setup.noForceDetach = true
+				simulate(t, tc.setup, func(w *world) {
+					h := w.database()
+					w.create(workload.Budget("db", 1))
+					w.expect(tc.setup.group.Tags != nil || len(w.node(h).Finalizers) == 0, "a healthy Node has a finalizer")
+					w.aws.Kill(h.id, state)
+					w.moved(h, tc.limit)
+					w.expect(w.told("InstanceDown", "data-db-0"), "no Event names the volume")
+					w.within(time.Minute, "our marks go", func() bool { return w.node(h) == nil || !nodemarks.Has(w.node(h), nodemarks.Termination) })
+				})
+			})
+		}
+	}
+}
+
+func TestTheQueueReportsADeathAtOnce(t *testing.T) {
+	simulate(t, setup{queue: true, delays: unnoticed}, func(w *world) {
+		h := w.database()
+		w.aws.Kill(h.id, simulator.EC2Terminated)
+		w.moved(h, 5*time.Second)
+		w.awaitNodeGone(h, 5*time.Second)
+	})
+}
+
+func TestADeadInstanceIsNotWaitedOn(t *testing.T) {
+	slow := func(m *nodes.Machine) {
+		m.PodStop, m.Unmount, m.Detach = 10*time.Second, 10*time.Second, 10*time.Second
+	}
+	blows := map[string]func(*world, host){
+		"terminated":   func(w *world, h host) { w.aws.Kill(h.id, simulator.EC2ShuttingDown) },
+		"Node deleted": func(w *world, h host) { w.deleteNode(h) },
+		"Node forced out": func(w *world, h host) {
+			w.deleteNode(h)
+			w.editNode(h, func(n *corev1.Node) { n.Finalizers = nil })
+		},
+	}
+	for name, blow := range blows {
+		for _, after := range []time.Duration{0, 5 * time.Second, 15 * time.Second, 25 * time.Second} {
+			for _, noForceDetach := range []bool{false, true} {
+				t.Run(fmt.Sprint(name, "/", after, "/", noForceDetach), func(t *testing.T) {
+					simulate(t, setup{machine: slow, noForceDetach: noForceDetach}, func(w *world) {
+						h := w.database()
+						w.terminate(h)
+						time.Sleep(after)
+						blow(w, h)
+						w.moved(h, 45*time.Second)
+						w.awaitNodeGone(h, 20*time.Second)
+						w.expect(!w.action(h.id).Ended.IsZero(), "the hold is still open")
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestANodeDeletedBeforeTheFinalizerGetsAStandIn(t *testing.T) {
+	simulate(t, setup{delays: unnoticed, noForceDetach: true}, func(w *world) {
+		h := w.database()
+		w.aws.Kill(h.id, simulator.EC2Terminated)
+		w.deleteNode(h)
+		w.moved(h, 10*time.Second)
+		w.awaitNodeGone(h, 5*time.Second)
+	})
+}
+
+func TestALiveNodeIsNeverOutOfService(t *testing.T) {
+	for name, fault := range map[string]simulator.Fault{
+		"EC2 says running": {Service: simulator.EKS},
+		"EC2 is down":      {Service: simulator.EC2, Effect: simulator.Outage},
+		"EC2 denies":       {Service: simulator.EC2, Effect: simulator.Deny},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, setup{noForceDetach: true}, func(w *world) {
+				h := w.database()
+				w.aws.Inject(fault)
+				w.client.Before(func(r kube.Request) error {
+					w.expect(r.Verb != "delete", "deleted %s %s", r.Resource, r.Name)
+					return nil
+				})
+				heal := w.nodes.Partition(h.id)
+				time.Sleep(3 * time.Minute)
+				w.expect(!w.tainted(h, corev1.TaintNodeOutOfService) && len(w.volumesOn(h.name)) == 1, "the volume was taken from a live writer")
+				heal()
+				w.within(20*time.Second, "the finalizer goes", func() bool { return !nodemarks.Has(w.node(h), nodemarks.Termination) })
+			})
+		})
+	}
+}
+
+func TestTheFinalizerKeepsNoNodeForEver(t *testing.T) {
+	t.Run("an operator deletes a partitioned Node", func(t *testing.T) {
+		simulate(t, setup{}, func(w *world) {
+			h := w.database()
+			w.nodes.Partition(h.id)
+			w.within(noticed, "the finalizer is on", func() bool { return slices.Contains(w.node(h).Finalizers, termination.Finalizer) })
+			w.deleteNode(h)
+			w.awaitNodeGone(h, time.Second)
+			w.expect(w.aws.Instance(h.id).State == simulator.InService, "a group that did not opt in lost an instance")
+		})
+	})
+	t.Run("a dead node's volume never detaches", func(t *testing.T) {
+		simulate(t, setup{delays: unnoticed}, func(w *world) {
+			h := w.database()
+			w.nodes.StallAttacher()
+			w.aws.Kill(h.id, simulator.EC2Terminated)
+			time.Sleep(5 * time.Minute)
+			w.expect(w.tainted(h, corev1.TaintNodeOutOfService), "the Node went before its volume")
+			w.awaitNodeGone(h, 7*time.Minute)
+			time.Sleep(time.Minute)
+			w.expect(w.node(h) == nil, "the Node came back")
+		})
+	})
+	t.Run("AWS refuses to terminate", func(t *testing.T) {
+		simulate(t, setup{group: hurried("drain-on-node-delete", "true")}, func(w *world) {
+			h := w.database()
+			w.aws.Inject(simulator.Fault{Actions: []string{"TerminateInstanceInAutoScalingGroup"}, Effect: simulator.Deny})
+			w.deleteNode(h)
+			w.awaitNodeGone(h, 9*time.Minute)
+		})
+	})
+	t.Run("the group is no longer discovered", func(t *testing.T) {
+		simulate(t, setup{group: tagged("drain-on-node-delete", "true")}, func(w *world) {
+			h := w.oldest()
+			w.expect(len(w.node(h).Finalizers) == 1, "an opted-in Node has no finalizer")
+			w.aws.UpdateGroup(group, func(g *simulator.Group) { delete(g.Tags, simulator.DiscoveryTag) })
+			w.within(2*time.Minute, "the finalizer goes", func() bool { return len(w.node(h).Finalizers) == 0 })
+		})
+	})
+}
+
+func TestADeletedNodeStaysUntilItsInstanceIsDown(t *testing.T) {
+	simulate(t, setup{group: tagged("drain-on-node-delete", "true"), delays: simulator.Delays{Shutdown: 2 * time.Minute}}, func(w *world) {
+		h := w.database()
+		w.deleteNode(h)
+		w.awaitNodeGone(h, 3*time.Minute)
+		w.expect(w.aws.Instance(h.id).EC2State == simulator.EC2Terminated, "the Node went while its instance was %s", w.aws.Instance(h.id).EC2State)
+		w.expect(w.aws.Group(group).Desired == 2 && len(w.aws.Departures()) == 1, "more than that instance was lost")
+	})
+}
+
+func TestANewInstanceWithTheOldNameIsLeftAlone(t *testing.T) {
+	t.Run("it registers just before our delete", func(t *testing.T) {
+		simulate(t, setup{}, func(w *world) {
+			h := w.oldest()
+			var once sync.Once
+			w.client.Before(func(r kube.Request) error {
+				if r.Verb == "delete" && r.Resource == "nodes" {
+					once.Do(func() {
+						w.deleteNode(h)
+						heir := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: h.name}, Spec: corev1.NodeSpec{ProviderID: "aws:///" + zone + "/i-heir"}}
+						heir.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+						_, err := w.admin.CoreV1().Nodes().Create(w.t.Context(), heir, metav1.CreateOptions{})
+						w.expect(err == nil, "register the heir: %v", err)
+					})
+				}
+				return nil
+			})
+			w.terminate(h)
+			time.Sleep(20 * time.Second)
+			heir := w.node(h)
+			w.expect(heir != nil && heir.Spec.ProviderID == "aws:///"+zone+"/i-heir" && !nodemarks.Has(heir, nodemarks.Termination), "the heir is %v", heir)
+		})
+	})
+	t.Run("it adopts the Node that we keep", func(t *testing.T) {
+		simulate(t, setup{delays: unnoticed}, func(w *world) {
+			h := w.database()
+			w.nodes.StallAttacher()
+			w.aws.Kill(h.id, simulator.EC2Terminated)
+			time.Sleep(2 * noticed)
+			node := w.node(h)
+			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}}
+			_, err := w.admin.CoreV1().Nodes().UpdateStatus(w.t.Context(), node, metav1.UpdateOptions{})
+			w.must(err)
+			w.within(50*time.Millisecond, "the taint goes", func() bool { return !w.tainted(h, corev1.TaintNodeOutOfService) })
+		})
+	})
+}

@@ -1,0 +1,42 @@
+package termination_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/simulator/kube"
+	"github.com/warmscaler/warmscaler/simulator/workload"
+	"github.com/warmscaler/warmscaler/termination"
+)
+
+func TestHoldsNamesWhatIsAwaitedWithNoController(t *testing.T) {
+	simulate(t, setup{}, func(w *world) {
+		h := w.database()
+		w.create(workload.Budget("db", 1))
+		w.terminate(h)
+		deadline := time.Now().Add(20 * time.Minute)
+		w.kill()
+
+		reader := w.cluster.Client()
+		reader.Before(func(r kube.Request) error {
+			w.expect(!r.IsWrite(), "%s %s", r.Verb, r.Resource)
+			return nil
+		})
+		got, err := termination.Holds(w.t.Context(), reader, w.fleet.Snapshot())
+		w.must(err)
+		want := []termination.Hold{{
+			Group: group, Instance: cloud.InstanceID(h.id), State: cloud.TerminatingWait, Node: h.name, Deadline: deadline,
+			WaitingFor: []string{"pod default/db-0 (blocked by the PodDisruptionBudget db)", "volume data-db-0"},
+		}}
+		diff := cmp.Diff(want, got, cmpopts.EquateApproxTime(time.Second))
+		w.expect(diff == "", "holds (-want +got):\n%s", diff)
+
+		reader.Forbid("list", "volumeattachments")
+		_, err = termination.Holds(w.t.Context(), reader, w.fleet.Snapshot())
+		w.expect(err != nil, "volumes that cannot be read passed for none")
+	})
+}

@@ -115,7 +115,9 @@ func (f *facts) cause(reclaim time.Time) cause {
 		return interrupted
 	case f.down() && (f.remains == remainsSome || f.power == cloud.MachineTerminated):
 		return died
-	case f.departing(died) && f.powerAt.IsZero() && !f.ready():
+	case f.departing(died) && f.dying():
+		return died // Its time is how we know that the Node has been adopted.
+	case f.departing(died) && f.powerAt.IsZero() && (!f.ready() || !f.inService()):
 		return died // This process has yet to ask EC2.
 	default:
 		return ""

@@ -70,14 +70,18 @@ func (i *instance) probe(ctx context.Context) error {
 		return err
 	}
 	if i.held && !held && i.departure != nil {
-		i.metrics.ended(lost, i.departure)
-		i.tell(cluster.Warning, "HoldLost", "Auto Scaling let the instance go before warmscaler had released it. Another hook may have ended with ABANDON, or ours timed out or is missing")
+		i.noteLost()
 	}
 	if held && i.hold.released {
 		i.hold.released, i.hold.renewed = false, true
 	}
 	i.setHeld(held)
 	return nil
+}
+
+func (i *instance) noteLost() {
+	i.metrics.ended(lost, i.departure)
+	i.tell(cluster.Warning, "HoldLost", "AWS let the instance go before warmscaler had released it. Another hook may have ended with ABANDON, or ours timed out or is missing")
 }
 
 func (i *instance) probeLater() {
@@ -108,6 +112,8 @@ func (i *instance) release(ctx context.Context, how outcome, why string) error {
 		i.hold.released, i.hold.probeGap = true, 2*time.Second
 		i.metrics.ended(how, i.departure)
 		i.tell(how.severity(), how.reason(), "Released the instance after "+time.Since(i.departure.Since).Round(time.Second).String()+": "+why)
+	} else if how == dead && i.drain.told != "" && !i.drain.done {
+		i.noteLost()
 	}
 	// The action may not have begun yet, or the next may be on its way.
 	i.probeLater()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
@@ -40,7 +41,8 @@ type instance struct {
 	// reclaim is when EC2 has said that it will take the instance back.
 	reclaim time.Time
 	// saved is set while the Node is known to carry the departure.
-	saved bool
+	saved   bool
+	patches *rate.Limiter
 
 	hold    hold
 	drain   drain
@@ -174,7 +176,8 @@ func (i *instance) noteOutcome(err error) {
 		i.failure, i.retry = "", 0
 		return
 	}
-	if err.Error() != i.failure {
+	// Losing a race for the Node is routine.
+	if err.Error() != i.failure && err.Error() != errStale.Error() {
 		i.failure = err.Error()
 		i.cfg.Log.WithField("group", i.groupName).WithField("instance", i.id).WithError(err).Warn("A step in seeing an instance off failed; trying again")
 	}

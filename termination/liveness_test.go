@@ -96,7 +96,8 @@ func TestHeartbeatsOutliveAHungClusterAndThrottling(t *testing.T) {
 		hang := make(chan struct{})
 		defer close(hang)
 		w.client.Before(func(kube.Request) error { <-hang; return nil })
-		w.aws.Inject(simulator.Fault{Actions: []string{"RecordLifecycleActionHeartbeat"}, Effect: simulator.Throttle, Probability: 0.02})
+		// They need 17 calls a second at the very least.
+		w.aws.LimitRate(simulator.AutoScaling, 200, 40)
 		w.aws.Inject(simulator.Fault{Actions: []string{"RecordLifecycleActionHeartbeat"}, Effect: simulator.Outage, Probability: 0.02})
 		w.must(w.aws.SetDesired(group, 0))
 		time.Sleep(2 * time.Minute)

@@ -40,7 +40,7 @@ func (i *instance) suspect() bool {
 	switch {
 	case i.node == nil:
 		return i.orphanedVolumes()
-	case !i.listed():
+	case !i.listed(), i.departing(died):
 		return true
 	case !i.settings.Enabled:
 		return false
@@ -65,7 +65,7 @@ func (i *instance) orphanedVolumes() bool {
 func (i *instance) checkMachine(ctx context.Context) (err error) {
 	m := &i.machine
 	if !i.suspect() {
-		*m = machineWatch{tainted: m.tainted && i.node == nil}
+		*m = machineWatch{tainted: m.tainted && (i.node == nil || i.dying())}
 		if !i.dying() {
 			i.power, i.powerAt, i.remains = "", time.Time{}, remainsUnknown
 		}

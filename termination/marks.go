@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -25,11 +26,18 @@ const (
 	// finalizerPatience is how long the finalizer outlasts the deletion, or the
 	// departure's deadline if that is later.
 	finalizerPatience = 5 * time.Minute
+	// After patchBurst patches a Node gets one a second, so that a fight over it stays cheap.
+	patchBurst = 10
 )
 
 var (
 	fenceTaint        = corev1.Taint{Key: Taint, Effect: corev1.TaintEffectNoSchedule}
 	outOfServiceTaint = corev1.Taint{Key: corev1.TaintNodeOutOfService, Value: "nodeshutdown", Effect: corev1.TaintEffectNoExecute}
+)
+
+var (
+	errStale     = errors.New("the Node changed while it was being marked")
+	errContested = errors.New("something keeps undoing our marks on the Node")
 )
 
 var announcements = map[cause]string{
@@ -61,6 +69,13 @@ func (i *instance) mark(ctx context.Context) error {
 		i.wakeAt(i.keepUntil())
 	}
 
+	if i.patches == nil {
+		i.patches = rate.NewLimiter(1, patchBurst)
+	}
+	if i.patches.Tokens() < 1 {
+		return errContested
+	}
+
 	seen, wasDown := i.node, i.down()
 	unchanged := nodemarks.Require(func(now *corev1.Node) bool {
 		return now.Annotations[DepartureAnnotation] == seen.Annotations[DepartureAnnotation] &&
@@ -77,11 +92,10 @@ func (i *instance) mark(ctx context.Context) error {
 	i.node, i.saved = node, i.departure != nil && !i.cfg.Cloud.DryRun()
 	if newer(node, seen) {
 		i.lastNode = node
+		i.patches.Allow()
 	}
 	return nil
 }
-
-var errStale = errors.New("the Node changed while it was being marked")
 
 // drainedBefore reports whether Cluster Autoscaler's taint is left over from the
 // scale-down that led to this departure, and not the start of another.
@@ -183,7 +197,7 @@ func (i *instance) keepUntil() time.Time {
 // 1.35 Cluster Autoscaler fails every scale-up while a Node that is in no node
 // group has the label and no GPU, as one has whose device plugin it has evicted.
 func (i *instance) wouldBlockScaleUps() bool {
-	member := i.inService() && !i.group.Leaving[i.id]
+	member := i.inService() && !i.group.Leaving[i.id] && !i.departing(terminating) && !i.departing(returning)
 	gpus := i.node.Status.Allocatable[cluster.GPUResource]
 	// The warm pool sees to its own.
 	return !member && gpus.IsZero() && !i.stray && (i.departure != nil || !i.inPool())

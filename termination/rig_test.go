@@ -125,7 +125,7 @@ func (w *world) witness(call simulator.Call) {
 
 func (w *world) dumpOnFailure() {
 	if w.t.Failed() {
-		for _, e := range w.entries.AllEntries() {
+		for _, e := range w.entries.AllEntries()[:min(len(w.entries.AllEntries()), 40)] {
 			w.t.Log(e.Time.Format("04:05.000"), e.Message, e.Data)
 		}
 	}

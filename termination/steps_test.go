@@ -175,6 +175,7 @@ func (w *world) volumesOn(node string) (names []string) {
 			names = append(names, *attachment.Spec.Source.PersistentVolumeName)
 		}
 	}
+	slices.Sort(names)
 	return names
 }
 

@@ -14,11 +14,9 @@ import (
 const (
 	// shortestTimeout is the least that AWS allows a hook.
 	shortestTimeout = 30 * time.Second
-	// firstBeat spares the heartbeat of an action that is completed at once.
-	firstBeat = 3 * time.Second
-	beatRetry = 2 * time.Second
+	beatRetry       = 2 * time.Second
 	// callTimeout allows for the queue behind hundreds of actions.
-	callTimeout = 20 * time.Second
+	callTimeout = shortestTimeout
 )
 
 // beat is the schedule of one action's heartbeats.
@@ -39,7 +37,8 @@ func (k *Keeper) Keep(a cloud.Action, until time.Time) {
 	}
 	b := k.beats[a.Instance][a.Hook]
 	if b == nil {
-		b = &beat{action: a, next: time.Now().Add(firstBeat)}
+		// The pause spares the heartbeat of an action that is completed at once.
+		b = &beat{action: a, next: time.Now().Add(k.timeoutOf(a) / 100)}
 		k.beats[a.Instance][a.Hook] = b
 	}
 	b.until = until

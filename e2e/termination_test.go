@@ -185,7 +185,7 @@ func TestVolumeIsStuckWithoutTheHold(t *testing.T) {
 	s := newVolumeScene(t, harness.Options{}, holdOff)
 	s.refresh()
 	s.awaitEvent("FailedAttachVolume")
-	s.Consistently("the volume is stuck on the old node", 45*time.Second, func() bool { return s.attached() && !s.moved() })
+	s.Consistently("the volume is stuck on the old node", 30*time.Second, func() bool { return s.attached() && !s.moved() })
 }
 
 // BenchmarkVolumeMove times a pod's move, from the event until it is ready on

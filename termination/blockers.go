@@ -71,7 +71,7 @@ func overdue(pod *corev1.Pod) bool {
 // cameBack reports whether the pod was put on the node in spite of the fence, as
 // its successors would be.
 func cameBack(pod *corev1.Pod, since time.Time) bool {
-	return pod.DeletionTimestamp == nil && pod.CreationTimestamp.After(since) &&
+	return pod.DeletionTimestamp == nil && pod.CreationTimestamp.Unix() >= since.Unix() &&
 		slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
 			return t.ToleratesTaint(klog.Background(), &fenceTaint, false)
 		})

@@ -42,9 +42,9 @@ func TestSuddenDeathFreesTheVolume(t *testing.T) {
 				tc.setup.noForceDetach = true
 				simulate(t, tc.setup, func(w *world) {
 					h := w.database()
-					w.create(workload.Budget("db", 1))
+					w.Create(workload.Budget("db", 1))
 					w.expect(tc.setup.group.Tags != nil || len(w.node(h).Finalizers) == 0, "a healthy Node has a finalizer")
-					w.aws.Kill(h.id, state)
+					w.AWS.Kill(h.id, state)
 					w.moved(h, tc.limit)
 					w.expect(w.told("InstanceDown", "data-db-0"), "no Event names the volume")
 					w.within(time.Minute, "our marks go", func() bool { return w.node(h) == nil || !nodemarks.Has(w.node(h), nodemarks.Termination) })
@@ -57,7 +57,7 @@ func TestSuddenDeathFreesTheVolume(t *testing.T) {
 func TestTheQueueReportsADeathAtOnce(t *testing.T) {
 	simulate(t, setup{queue: true, delays: unnoticed}, func(w *world) {
 		h := w.database()
-		w.aws.Kill(h.id, simulator.EC2Terminated)
+		w.AWS.Kill(h.id, simulator.EC2Terminated)
 		w.moved(h, 5*time.Second)
 		w.awaitNodeGone(h, 5*time.Second)
 	})
@@ -68,7 +68,7 @@ func TestADeadInstanceIsNotWaitedOn(t *testing.T) {
 		m.PodStop, m.Unmount, m.Detach = 10*time.Second, 10*time.Second, 10*time.Second
 	}
 	blows := map[string]func(*world, host){
-		"terminated":   func(w *world, h host) { w.aws.Kill(h.id, simulator.EC2ShuttingDown) },
+		"terminated":   func(w *world, h host) { w.AWS.Kill(h.id, simulator.EC2ShuttingDown) },
 		"Node deleted": func(w *world, h host) { w.deleteNode(h) },
 		"Node forced out": func(w *world, h host) {
 			w.deleteNode(h)
@@ -97,7 +97,7 @@ func TestADeadInstanceIsNotWaitedOn(t *testing.T) {
 func TestANodeDeletedBeforeTheFinalizerGetsAStandIn(t *testing.T) {
 	simulate(t, setup{delays: unnoticed, noForceDetach: true}, func(w *world) {
 		h := w.database()
-		w.aws.Kill(h.id, simulator.EC2Terminated)
+		w.AWS.Kill(h.id, simulator.EC2Terminated)
 		w.deleteNode(h)
 		w.moved(h, 10*time.Second)
 		w.awaitNodeGone(h, 5*time.Second)
@@ -113,12 +113,12 @@ func TestALiveNodeIsNeverOutOfService(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, setup{noForceDetach: true}, func(w *world) {
 				h := w.database()
-				w.aws.Inject(fault)
-				w.client.Before(func(r kube.Request) error {
+				w.AWS.Inject(fault)
+				w.replica.Kube.Before(func(r kube.Request) error {
 					w.expect(r.Verb != "delete", "deleted %s %s", r.Resource, r.Name)
 					return nil
 				})
-				heal := w.nodes.Partition(h.id)
+				heal := w.Fleet.Partition(h.id)
 				time.Sleep(3 * time.Minute)
 				w.expect(!w.tainted(h, corev1.TaintNodeOutOfService) && len(w.volumesOn(h.name)) == 1, "the volume was taken from a live writer")
 				heal()
@@ -132,18 +132,18 @@ func TestTheFinalizerKeepsNoNodeForEver(t *testing.T) {
 	t.Run("an operator deletes a partitioned Node", func(t *testing.T) {
 		simulate(t, setup{}, func(w *world) {
 			h := w.database()
-			w.nodes.Partition(h.id)
+			w.Fleet.Partition(h.id)
 			w.within(noticed, "the finalizer is on", func() bool { return slices.Contains(w.node(h).Finalizers, termination.Finalizer) })
 			w.deleteNode(h)
 			w.awaitNodeGone(h, time.Second)
-			w.expect(w.aws.Instance(h.id).State == simulator.InService, "a group that did not opt in lost an instance")
+			w.expect(w.AWS.Instance(h.id).State == simulator.InService, "a group that did not opt in lost an instance")
 		})
 	})
 	t.Run("a dead node's volume never detaches", func(t *testing.T) {
 		simulate(t, setup{delays: unnoticed}, func(w *world) {
 			h := w.database()
-			w.nodes.StallAttacher()
-			w.aws.Kill(h.id, simulator.EC2Terminated)
+			w.Fleet.StallAttacher()
+			w.AWS.Kill(h.id, simulator.EC2Terminated)
 			time.Sleep(5 * time.Minute)
 			w.expect(w.tainted(h, corev1.TaintNodeOutOfService), "the Node went before its volume")
 			w.awaitNodeGone(h, 7*time.Minute)
@@ -154,7 +154,7 @@ func TestTheFinalizerKeepsNoNodeForEver(t *testing.T) {
 	t.Run("AWS refuses to terminate", func(t *testing.T) {
 		simulate(t, setup{group: hurried("drain-on-node-delete", "true")}, func(w *world) {
 			h := w.database()
-			w.aws.Inject(simulator.Fault{Actions: []string{"TerminateInstanceInAutoScalingGroup"}, Effect: simulator.Deny})
+			w.AWS.Inject(simulator.Fault{Actions: []string{"TerminateInstanceInAutoScalingGroup"}, Effect: simulator.Deny})
 			w.deleteNode(h)
 			w.awaitNodeGone(h, 9*time.Minute)
 		})
@@ -163,7 +163,7 @@ func TestTheFinalizerKeepsNoNodeForEver(t *testing.T) {
 		simulate(t, setup{group: tagged("drain-on-node-delete", "true")}, func(w *world) {
 			h := w.oldest()
 			w.expect(len(w.node(h).Finalizers) == 1, "an opted-in Node has no finalizer")
-			w.aws.UpdateGroup(group, func(g *simulator.Group) { delete(g.Tags, simulator.DiscoveryTag) })
+			w.AWS.UpdateGroup(group, func(g *simulator.Group) { delete(g.Tags, simulator.DiscoveryTag) })
 			w.within(2*time.Minute, "the finalizer goes", func() bool { return len(w.node(h).Finalizers) == 0 })
 		})
 	})
@@ -174,8 +174,8 @@ func TestADeletedNodeStaysUntilItsInstanceIsDown(t *testing.T) {
 		h := w.database()
 		w.deleteNode(h)
 		w.awaitNodeGone(h, 3*time.Minute)
-		w.expect(w.aws.Instance(h.id).EC2State == simulator.EC2Terminated, "the Node went while its instance was %s", w.aws.Instance(h.id).EC2State)
-		w.expect(w.aws.Group(group).Desired == 2 && len(w.aws.Departures()) == 1, "more than that instance was lost")
+		w.expect(w.AWS.Instance(h.id).EC2State == simulator.EC2Terminated, "the Node went while its instance was %s", w.AWS.Instance(h.id).EC2State)
+		w.expect(w.AWS.Group(group).Desired == 2 && len(w.AWS.Departures()) == 1, "more than that instance was lost")
 	})
 }
 
@@ -184,13 +184,13 @@ func TestANewInstanceWithTheOldNameIsLeftAlone(t *testing.T) {
 		simulate(t, setup{}, func(w *world) {
 			h := w.oldest()
 			var once sync.Once
-			w.client.Before(func(r kube.Request) error {
+			w.replica.Kube.Before(func(r kube.Request) error {
 				if r.Verb == "delete" && r.Resource == "nodes" {
 					once.Do(func() {
 						w.deleteNode(h)
 						heir := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: h.name}, Spec: corev1.NodeSpec{ProviderID: "aws:///" + zone + "/i-heir"}}
 						heir.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
-						_, err := w.admin.CoreV1().Nodes().Create(w.t.Context(), heir, metav1.CreateOptions{})
+						_, err := w.Client.CoreV1().Nodes().Create(w.t.Context(), heir, metav1.CreateOptions{})
 						w.expect(err == nil, "register the heir: %v", err)
 					})
 				}
@@ -205,13 +205,13 @@ func TestANewInstanceWithTheOldNameIsLeftAlone(t *testing.T) {
 	t.Run("it adopts the Node that we keep", func(t *testing.T) {
 		simulate(t, setup{delays: unnoticed}, func(w *world) {
 			h := w.database()
-			w.nodes.StallAttacher()
-			w.aws.Kill(h.id, simulator.EC2Terminated)
+			w.Fleet.StallAttacher()
+			w.AWS.Kill(h.id, simulator.EC2Terminated)
 			time.Sleep(2 * noticed)
 			node := w.node(h)
 			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}}
-			_, err := w.admin.CoreV1().Nodes().UpdateStatus(w.t.Context(), node, metav1.UpdateOptions{})
-			w.must(err)
+			_, err := w.Client.CoreV1().Nodes().UpdateStatus(w.t.Context(), node, metav1.UpdateOptions{})
+			w.Check(err)
 			w.within(50*time.Millisecond, "the taint goes", func() bool { return !w.tainted(h, corev1.TaintNodeOutOfService) })
 		})
 	})

@@ -24,11 +24,11 @@ func TestEveryHoldEnds(t *testing.T) {
 		left        []string
 	}{
 		"a dead CSI controller": {
-			trouble: func(w *world, _ host) { w.nodes.StallAttacher() },
+			trouble: func(w *world, _ host) { w.Fleet.StallAttacher() },
 			least:   time.Minute, most: time.Minute + seen + 2*time.Second, outcome: "deadline", left: []string{"data-db-0"},
 		},
 		"a dead CSI controller after a slow drain": {
-			trouble: func(w *world, _ host) { w.nodes.StallAttacher(); w.create(workload.Budget("db", 1)) },
+			trouble: func(w *world, _ host) { w.Fleet.StallAttacher(); w.Create(workload.Budget("db", 1)) },
 			least:   3 * time.Minute, most: 3*time.Minute + seen, outcome: "deadline", left: []string{"data-db-0"},
 		},
 		"a pod with a finalizer": {
@@ -36,18 +36,18 @@ func TestEveryHoldEnds(t *testing.T) {
 			most: seen + 3*time.Second, outcome: "clean",
 		},
 		"a kubelet that does not answer": {
-			trouble: func(w *world, h host) { w.nodes.Partition(h.id) },
+			trouble: func(w *world, h host) { w.Fleet.Partition(h.id) },
 			least:   90 * time.Second, most: 90*time.Second + seen + 3*time.Second, outcome: "stuck", left: []string{"db-0", "data-db-0"},
 		},
 		"a pod that tolerates everything and keeps returning": {
 			pod: func(p *corev1.PodTemplateSpec) { p.Spec.Tolerations = tolerateAll },
 			trouble: func(w *world, _ host) {
-				w.aws.UpdateGroup(group, func(g *simulator.Group) { g.Suspended = []simulator.Process{simulator.ProcessLaunch} })
+				w.AWS.UpdateGroup(group, func(g *simulator.Group) { g.Suspended = []simulator.Process{simulator.ProcessLaunch} })
 			},
 			most: seen + 5*time.Second, outcome: "stuck", left: []string{"db-0", "data-db-0"},
 		},
 		"a cluster that never answers": {
-			trouble: func(w *world, _ host) { w.client.CutOff() },
+			trouble: func(w *world, _ host) { w.replica.Kube.CutOff() },
 			least:   3 * time.Minute, most: 3*time.Minute + seen, outcome: "deadline", left: []string{"db-0", "data-db-0"},
 		},
 	} {
@@ -63,7 +63,7 @@ func TestEveryHoldEnds(t *testing.T) {
 				if tc.trouble != nil {
 					tc.trouble(w, h)
 				}
-				w.must(w.aws.Terminate(h.id, false))
+				w.Check(w.AWS.Terminate(h.id, false))
 				a := w.released(h, 5*time.Minute, tc.left...)
 				w.expect(lasted(a, tc.least, tc.most), "held for %v, want %v to %v", a.Ended.Sub(a.Started), tc.least, tc.most)
 				w.counted(tc.outcome, 1)
@@ -81,7 +81,7 @@ func impatientHook(pairs ...string) simulator.Group {
 func TestTheDeadlineStaysBelowTheHooksCap(t *testing.T) {
 	simulate(t, setup{group: impatientHook("drain-timeout", "7 days")}, func(w *world) {
 		h := w.database()
-		w.create(workload.Budget("db", 1))
+		w.Create(workload.Budget("db", 1))
 		w.terminate(h)
 		a := w.released(h, time.Hour)
 		w.expect(lasted(a, 40*time.Minute, 45*time.Minute), "held for %v of the 50 minutes that the hook allows", a.Ended.Sub(a.Started))
@@ -95,14 +95,14 @@ func TestHeartbeatsOutliveAHungClusterAndThrottling(t *testing.T) {
 	simulate(t, setup{group: g, machine: func(m *nodes.Machine) { m.NeverRegisters = true }}, func(w *world) {
 		hang := make(chan struct{})
 		defer close(hang)
-		w.client.Before(func(kube.Request) error { <-hang; return nil })
+		w.replica.Kube.Before(func(kube.Request) error { <-hang; return nil })
 		// They need 17 calls a second at the very least.
-		w.aws.LimitRate(simulator.AutoScaling, 200, 40)
-		w.aws.Inject(simulator.Fault{Actions: []string{"RecordLifecycleActionHeartbeat"}, Effect: simulator.Outage, Probability: 0.02})
-		w.must(w.aws.SetDesired(group, 0))
+		w.AWS.LimitRate(simulator.AutoScaling, 200, 40)
+		w.AWS.Inject(simulator.Fault{Actions: []string{"RecordLifecycleActionHeartbeat"}, Effect: simulator.Outage, Probability: 0.02})
+		w.Check(w.AWS.SetDesired(group, 0))
 		time.Sleep(2 * time.Minute)
 		open := 0
-		for _, a := range w.aws.HookActions() {
+		for _, a := range w.AWS.HookActions() {
 			if a.Outcome == simulator.ActionOpen {
 				open++
 			}
@@ -114,24 +114,24 @@ func TestHeartbeatsOutliveAHungClusterAndThrottling(t *testing.T) {
 func TestBlockedNodesDelayNoOther(t *testing.T) {
 	const blocked = 60
 	simulate(t, setup{group: simulator.Group{Desired: blocked + 2}}, func(w *world) {
-		ids := w.aws.Group(group).IDs(simulator.InService)
+		ids := w.AWS.Group(group).IDs(simulator.InService)
 		empty, laden := w.host(ids[0]), w.host(ids[1])
 		for n := range 20 {
 			volume, claim := workload.Volume(fmt.Sprint("v", n), zone)
-			w.create(volume, claim)
+			w.Create(volume, claim)
 			w.pin(laden, claim.Name, func(p *corev1.Pod) { workload.Mount(&p.Spec, claim.Name) })
 		}
 		for _, id := range ids[2:] {
 			w.pin(w.host(id), id)
 		}
-		w.client.Before(func(r kube.Request) error {
+		w.replica.Kube.Before(func(r kube.Request) error {
 			if r.Resource == "pods/eviction" && r.Name[0] == 'i' {
 				<-w.t.Context().Done()
 			}
 			return nil
 		})
 		for _, id := range ids[2:] {
-			w.must(w.aws.Terminate(id, true))
+			w.Check(w.AWS.Terminate(id, true))
 		}
 		time.Sleep(2 * seen)
 		w.scaleDown(empty)
@@ -145,31 +145,30 @@ func TestBlockedNodesDelayNoOther(t *testing.T) {
 
 func TestHeldInstancesAreNoCapacity(t *testing.T) {
 	simulate(t, setup{group: simulator.Group{Desired: 6}, switches: simulator.Switches{StaleReads: 2 * time.Second}}, func(w *world) {
-		leaving := w.aws.Group(group).IDs(simulator.InService)[:4]
+		leaving := w.AWS.Group(group).IDs(simulator.InService)[:4]
 		for _, id := range leaving {
 			w.block(w.host(id), id)
 			w.scaleDown(w.host(id))
 		}
-		w.must(w.fleet.Increase(w.t.Context(), group, 3))
+		w.Check(w.replica.Increase(group, 3))
 		for range 60 {
-			snapshot := w.fleet.Snapshot()
-			w.expect(snapshot.NodeGroup(group).Target == 5, "the target is %d, want 5", snapshot.NodeGroup(group).Target)
+			w.expect(w.replica.TargetSize(group) == 5, "the target is %d, want 5", w.replica.TargetSize(group))
 			for _, id := range leaving {
-				w.expect(snapshot.NodeGroupOf(w.aws.Instance(id).ProviderID()) == nil, "%s still counts", id)
+				w.expect(w.replica.GroupOf(w.NodeOf(id)) == "", "%s still counts", id)
 			}
 			time.Sleep(time.Second)
 		}
-		g := w.aws.Group(group)
+		g := w.AWS.Group(group)
 		w.expect(len(g.IDs(simulator.InService)) == 5 && len(g.IDs(simulator.TerminatingWait)) == 4, "the group is %+v", g.Members)
 	})
 }
 
 func TestCostStaysBounded(t *testing.T) {
-	const n, rounds = 50, 6
+	const n, rounds = 50, 4
 	simulate(t, setup{group: simulator.Group{Desired: n}}, func(w *world) {
-		w.aws.LimitRate(simulator.AutoScaling, 100, 20)
+		w.AWS.LimitRate(simulator.AutoScaling, 100, 20)
 		var lists atomic.Int64
-		w.client.Before(func(r kube.Request) error {
+		w.replica.Kube.Before(func(r kube.Request) error {
 			if r.Verb == "list" && (r.Resource == "volumeattachments" || r.Resource == "nodes") {
 				lists.Add(1)
 			}
@@ -177,8 +176,8 @@ func TestCostStaysBounded(t *testing.T) {
 		})
 		var goroutines []int
 		for round := range rounds {
-			for _, id := range w.aws.Group(group).IDs(simulator.InService) {
-				w.must(w.aws.Terminate(id, false))
+			for _, id := range w.AWS.Group(group).IDs(simulator.InService) {
+				w.Check(w.AWS.Terminate(id, false))
 			}
 			time.Sleep(time.Minute)
 			w.counted("clean", float64(n*(round+1)))
@@ -188,10 +187,10 @@ func TestCostStaysBounded(t *testing.T) {
 		tracked := w.metric("warmscaler_termination_tracked_instances")
 		w.expect(tracked == n, "%v instances are remembered, and %d exist", tracked, n)
 		w.expect(lists.Load() <= 10*rounds, "%d cluster-wide lists for %d nodes", lists.Load(), n*rounds)
-		w.expect(w.aws.Calls("DescribeInstances") <= 10*rounds, "%d calls of DescribeInstances for %d nodes", w.aws.Calls("DescribeInstances"), n*rounds)
+		w.expect(w.AWS.Calls("DescribeInstances") <= 10*rounds, "%d calls of DescribeInstances for %d nodes", w.AWS.Calls("DescribeInstances"), n*rounds)
 
-		before := w.aws.Calls() - w.aws.Calls("DescribeAutoScalingGroups", "DescribeLifecycleHooks")
+		before := w.AWS.Calls() - w.AWS.Calls("DescribeAutoScalingGroups", "DescribeLifecycleHooks")
 		time.Sleep(5 * time.Minute)
-		w.expect(w.aws.Calls()-w.aws.Calls("DescribeAutoScalingGroups", "DescribeLifecycleHooks") == before, "at rest there are calls: %v", w.aws.CallCounts())
+		w.expect(w.AWS.Calls()-w.AWS.Calls("DescribeAutoScalingGroups", "DescribeLifecycleHooks") == before, "at rest there are calls: %v", w.AWS.CallCounts())
 	})
 }

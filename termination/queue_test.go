@@ -22,10 +22,10 @@ func TestASpotWarningMovesTheVolumeBeforeTheReclaim(t *testing.T) {
 	t.Run("at once", func(t *testing.T) {
 		simulate(t, setup{queue: true}, func(w *world) {
 			h := w.database()
-			w.aws.InterruptSpot(h.id)
+			w.AWS.InterruptSpot(h.id)
 			w.moved(h, 3*time.Second)
 			w.awaitNodeGone(h, 3*time.Minute)
-			w.expect(len(w.aws.Messages()) == 0, "left on the queue: %v", w.aws.Messages())
+			w.expect(len(w.AWS.Messages()) == 0, "left on the queue: %v", w.AWS.Messages())
 		})
 	})
 	t.Run("past a budget and a long grace period, in mid-drain, with duplicates", func(t *testing.T) {
@@ -34,12 +34,12 @@ func TestASpotWarningMovesTheVolumeBeforeTheReclaim(t *testing.T) {
 				p.Spec.TerminationGracePeriodSeconds = new(int64(600))
 				p.Annotations = map[string]string{nodes.StopAfterAnnotation: "1h"}
 			})
-			w.create(workload.Budget("db", 1))
+			w.Create(workload.Budget("db", 1))
 			w.terminate(h)
 			w.staysHeld(h, 5*time.Minute)
-			w.aws.InterruptSpot(h.id)
+			w.AWS.InterruptSpot(h.id)
 			w.staysHeld(h, 50*time.Second)
-			w.aws.SendMessage(spotWarning(h.id, time.Now()))
+			w.AWS.SendMessage(spotWarning(h.id, time.Now()))
 			w.expect(w.runsOn("db-0") == h.name, "the budget got less than its minute")
 			w.released(h, 45*time.Second)
 		})
@@ -47,10 +47,10 @@ func TestASpotWarningMovesTheVolumeBeforeTheReclaim(t *testing.T) {
 	t.Run("though the process dies before it has acted", func(t *testing.T) {
 		simulate(t, setup{queue: true}, func(w *world) {
 			h := w.database()
-			w.client.CutOff()
-			w.aws.InterruptSpot(h.id)
+			w.replica.Kube.CutOff()
+			w.AWS.InterruptSpot(h.id)
 			time.Sleep(time.Second)
-			w.kill()
+			w.replica.Kill()
 			w.start()
 			w.moved(h, 40*time.Second)
 		})
@@ -60,17 +60,17 @@ func TestASpotWarningMovesTheVolumeBeforeTheReclaim(t *testing.T) {
 func TestAFalseSpotWarningIsUndone(t *testing.T) {
 	simulate(t, setup{queue: true}, func(w *world) {
 		h := w.oldest()
-		w.aws.SendMessage(spotWarning(h.id, time.Now()))
+		w.AWS.SendMessage(spotWarning(h.id, time.Now()))
 		w.awaitFence(h)
 		w.within(8*time.Minute, "the fence goes", func() bool { return !nodemarks.Has(w.node(h), nodemarks.Termination) })
-		w.expect(len(w.aws.Departures()) == 0, "the instance was terminated")
+		w.expect(len(w.AWS.Departures()) == 0, "the instance was terminated")
 	})
 }
 
 func TestALifecycleEventSkipsThePoll(t *testing.T) {
 	simulate(t, setup{queue: true, group: simulator.Group{Desired: 3}}, func(w *world) {
-		for _, id := range w.aws.Group(group).IDs(simulator.InService) {
-			w.must(w.aws.Terminate(id, true))
+		for _, id := range w.AWS.Group(group).IDs(simulator.InService) {
+			w.Check(w.AWS.Terminate(id, true))
 			w.within(time.Second, "the fence goes up", func() bool { return w.tainted(w.host(id), termination.Taint) })
 			time.Sleep(31 * time.Second)
 		}
@@ -89,10 +89,10 @@ func TestOddMessagesDoNoHarm(t *testing.T) {
 			`{"source":"aws.ec2","detail-type":"EC2 Instance State-change Notification","detail":{"instance-id":"` + h.id + `","state":"terminated"}}`,
 			`{"AutoScalingGroupName":"web","LifecycleTransition":"autoscaling:EC2_INSTANCE_TERMINATING","EC2InstanceId":"` + h.id + `"}`,
 		} {
-			w.aws.SendMessage(body)
+			w.AWS.SendMessage(body)
 		}
 		time.Sleep(time.Minute)
-		w.expect(len(w.aws.Messages()) == 0, "left on the queue: %v", w.aws.Messages())
+		w.expect(len(w.AWS.Messages()) == 0, "left on the queue: %v", w.AWS.Messages())
 		w.expect(!w.told("Draining") && !w.told("InstanceDown") && w.runsOn("db-0") == h.name, "the node was disturbed")
 	})
 }
@@ -100,10 +100,10 @@ func TestOddMessagesDoNoHarm(t *testing.T) {
 func TestADeniedQueueCostsOnlySpeed(t *testing.T) {
 	simulate(t, setup{queue: true}, func(w *world) {
 		h := w.database()
-		w.aws.Inject(simulator.Fault{Service: simulator.SQS, Effect: simulator.Deny})
+		w.AWS.Inject(simulator.Fault{Service: simulator.SQS, Effect: simulator.Deny})
 		time.Sleep(5 * time.Minute)
 		w.terminate(h)
 		w.released(h, time.Minute)
-		w.expect(w.aws.Calls("ReceiveMessage") < 20, "the queue was asked %d times", w.aws.Calls("ReceiveMessage"))
+		w.expect(w.AWS.Calls("ReceiveMessage") < 20, "the queue was asked %d times", w.AWS.Calls("ReceiveMessage"))
 	})
 }

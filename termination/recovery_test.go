@@ -7,6 +7,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warmscaler/warmscaler/internal/testbed"
 	"github.com/warmscaler/warmscaler/simulator"
 	"github.com/warmscaler/warmscaler/simulator/kube"
 	"github.com/warmscaler/warmscaler/simulator/workload"
@@ -15,21 +18,21 @@ import (
 // killAfter kills the present process right after its nth write from now, and
 // starts another three seconds later. The result tells whether it got that far.
 func (w *world) killAfter(n int64) (killed func() bool) {
-	victim, dead := w.process, make(chan struct{})
+	victim, dead := w.replica, make(chan struct{})
 	var writes atomic.Int64
 	count := func() {
 		if writes.Add(1) == n {
-			victim.kill()
+			victim.Kill()
 			close(dead)
 		}
 	}
-	victim.client.AfterWrite(func(r kube.Request) error {
-		if r.Resource != "events" {
+	victim.Kube.AfterWrite(func(r kube.Request) error {
+		if r.Resource != "events" && r.Resource != "configmaps" {
 			count()
 		}
 		return nil
 	})
-	w.aws.After("", func(call simulator.Call) {
+	w.AWS.After("", func(call simulator.Call) {
 		if call.Write && call.Action != "RecordLifecycleActionHeartbeat" {
 			count()
 		}
@@ -44,7 +47,7 @@ func (w *world) killAfter(n int64) (killed func() bool) {
 		case <-w.t.Context().Done():
 		}
 	}()
-	return victim.dead.Load
+	return victim.Killed
 }
 
 func TestAKillAfterAnyWriteChangesNothing(t *testing.T) {
@@ -54,8 +57,8 @@ func TestAKillAfterAnyWriteChangesNothing(t *testing.T) {
 		scenario func(*world, host)
 	}{
 		"a blocked drain": {setup{group: hurried()}, func(w *world, h host) {
-			w.create(workload.Budget("db", 1))
-			w.must(w.aws.Terminate(h.id, false))
+			w.Create(workload.Budget("db", 1))
+			w.Check(w.AWS.Terminate(h.id, false))
 			a := w.released(h, 3*time.Minute)
 			w.expect(lasted(a, 2*time.Minute, 2*time.Minute+slack), "held for %v", a.Ended.Sub(a.Started))
 			w.awaitNodeGone(h, 20*time.Second)
@@ -70,15 +73,15 @@ func TestAKillAfterAnyWriteChangesNothing(t *testing.T) {
 			w.deleteNode(h)
 			w.released(h, slack)
 			w.awaitNodeGone(h, 20*time.Second)
-			w.expect(len(w.aws.Departures()) == 1 && w.aws.Group(group).Desired == 2, "more than one instance was lost")
+			w.expect(len(w.AWS.Departures()) == 1 && w.AWS.Group(group).Desired == 2, "more than one instance was lost")
 		}},
 		"a sudden death": {setup{delays: unnoticed, noForceDetach: true}, func(w *world, h host) {
-			w.aws.Kill(h.id, simulator.EC2Terminated)
+			w.AWS.Kill(h.id, simulator.EC2Terminated)
 			w.awaitNodeGone(h, noticed+slack)
 		}},
 		"a Spot warning": {setup{queue: true}, func(w *world, h host) {
-			w.create(workload.Budget("db", 1))
-			w.aws.InterruptSpot(h.id)
+			w.Create(workload.Budget("db", 1))
+			w.AWS.InterruptSpot(h.id)
 			took := w.moved(h, 70*time.Second)
 			w.expect(took >= time.Minute, "the budget got only %v", took)
 			w.awaitNodeGone(h, 2*time.Minute)
@@ -104,12 +107,12 @@ func TestAKillAfterAnyWriteChangesNothing(t *testing.T) {
 func TestADeadlineOutlastsRestarts(t *testing.T) {
 	simulate(t, setup{group: hurried()}, func(w *world) {
 		h := w.database()
-		w.create(workload.Budget("db", 1))
-		w.nodes.StallAttacher()
+		w.Create(workload.Budget("db", 1))
+		w.Fleet.StallAttacher()
 		w.terminate(h)
 		for range 8 {
 			w.staysHeld(h, 15*time.Second)
-			w.kill()
+			w.replica.Kill()
 			time.Sleep(6 * time.Second)
 			w.start()
 		}
@@ -121,21 +124,57 @@ func TestADeadlineOutlastsRestarts(t *testing.T) {
 func TestTwoReplicasAtOnceAgree(t *testing.T) {
 	simulate(t, setup{group: hurried()}, func(w *world) {
 		h := w.database()
-		w.create(workload.Budget("db", 1))
-		var patches atomic.Int64
-		for _, p := range []*process{w.process, w.start()} {
-			p.client.AfterWrite(func(r kube.Request) error {
-				if r.Resource == "nodes" {
-					patches.Add(1)
-				}
-				return nil
-			})
-		}
+		w.Create(workload.Budget("db", 1))
+		w.start()
 		w.terminate(h)
-		a := w.released(h, 3*time.Minute)
+		time.Sleep(time.Second)
+		version := w.node(h).ResourceVersion
+		w.staysHeld(h, 100*time.Second)
+		w.expect(w.node(h).ResourceVersion == version, "they fight over the Node")
+		a := w.released(h, time.Minute)
 		w.expect(lasted(a, 2*time.Minute, 2*time.Minute+seen+3*time.Second), "held for %v", a.Ended.Sub(a.Started))
-		w.expect(patches.Load() <= 6, "they fought over the Node in %d patches", patches.Load())
 	})
+}
+
+func TestAFightOverTheNodeStaysCheap(t *testing.T) {
+	simulate(t, setup{}, func(w *world) {
+		h := w.oldest()
+		w.block(h, "slow")
+		var patches atomic.Int64
+		w.replica.Kube.AfterWrite(func(r kube.Request) error {
+			if r.Resource == "nodes" {
+				patches.Add(1)
+				w.editNode(h, func(n *corev1.Node) { n.Spec.Unschedulable = false })
+			}
+			return nil
+		})
+		w.terminate(h)
+		w.staysHeld(h, time.Minute)
+		w.expect(patches.Load() <= 75, "%d patches in a minute", patches.Load())
+	})
+}
+
+func TestANewLeaderCarriesOnTheDrain(t *testing.T) {
+	for name, end := range map[string]func(*testbed.Replica){
+		"killed":  (*testbed.Replica).Kill,
+		"evicted": (*testbed.Replica).Stop,
+		"cut off": func(r *testbed.Replica) { r.Kube.CutOff() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, setup{group: hurried(), leaderElect: true}, func(w *world) {
+				h := w.database()
+				w.Create(workload.Budget("db", 1))
+				leader := w.replica
+				w.start()
+				w.terminate(h)
+				w.staysHeld(h, time.Minute)
+				end(leader)
+				a := w.released(h, 2*time.Minute)
+				w.expect(lasted(a, 2*time.Minute, 2*time.Minute+seen+3*time.Second), "held for %v", a.Ended.Sub(a.Started))
+				w.counted("clean", 1)
+			})
+		})
+	}
 }
 
 func TestIfWeStayDownAWSCarriesOn(t *testing.T) {
@@ -143,7 +182,7 @@ func TestIfWeStayDownAWSCarriesOn(t *testing.T) {
 		h := w.oldest()
 		w.block(h, "slow")
 		w.terminate(h)
-		w.kill()
+		w.replica.Kill()
 		time.Sleep(5 * time.Minute)
 		a := w.action(h.id)
 		w.expect(a.Outcome == simulator.ActionTimedOut && a.Result == simulator.Continue, "the hold is %s with %q", a.Outcome, a.Result)
@@ -155,7 +194,7 @@ func TestLostRepliesAreHarmless(t *testing.T) {
 		"kubectl delete node": (*world).deleteNode,
 		"a repeated DeleteNodes": func(w *world, h host) {
 			for range 3 {
-				_ = w.fleet.Delete(w.t.Context(), group, []string{w.aws.Instance(h.id).ProviderID()})
+				_ = w.replica.Delete(group, w.node(h))
 			}
 		},
 	} {
@@ -165,9 +204,9 @@ func TestLostRepliesAreHarmless(t *testing.T) {
 			simulate(t, setup{group: g, switches: simulator.Switches{RepeatedTerminationDecrements: true}}, func(w *world) {
 				h := w.database()
 				for _, action := range []string{"CompleteLifecycleAction", "RecordLifecycleActionHeartbeat", "TerminateInstanceInAutoScalingGroup"} {
-					w.aws.Inject(simulator.Fault{Actions: []string{action}, Effect: simulator.LoseReply, Times: 1})
+					w.AWS.Inject(simulator.Fault{Actions: []string{action}, Effect: simulator.LoseReply, Times: 1})
 				}
-				w.client.AfterWrite(func(r kube.Request) error {
+				w.replica.Kube.AfterWrite(func(r kube.Request) error {
 					if r.Resource == "nodes" || r.Resource == "pods/eviction" {
 						return errors.New("the reply was lost")
 					}
@@ -178,7 +217,7 @@ func TestLostRepliesAreHarmless(t *testing.T) {
 				w.awaitNodeGone(h, time.Minute)
 				w.counted("clean", 1)
 				w.counted("lost", 0)
-				w.expect(len(w.aws.Departures()) == 1, "these left: %+v", w.aws.Departures())
+				w.expect(len(w.AWS.Departures()) == 1, "these left: %+v", w.AWS.Departures())
 			})
 		})
 	}
@@ -188,7 +227,7 @@ func TestAHoldThatAnotherHookCutsShortIsReported(t *testing.T) {
 	g := simulator.Group{Hooks: []simulator.Hook{{Name: "theirs", Transition: simulator.TerminatingHook, Timeout: time.Minute}}}
 	simulate(t, setup{group: g, noForceDetach: true}, func(w *world) {
 		h := w.database()
-		w.create(workload.Budget("db", 1))
+		w.Create(workload.Budget("db", 1))
 		w.terminate(h)
 		w.moved(h, time.Minute+seen)
 		w.expect(w.told("HoldLost", "ABANDON"), "no Event says that the hold was lost")

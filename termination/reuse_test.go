@@ -12,19 +12,20 @@ import (
 	"github.com/warmscaler/warmscaler/internal/nodemarks"
 	"github.com/warmscaler/warmscaler/simulator"
 	"github.com/warmscaler/warmscaler/simulator/kube"
+	"github.com/warmscaler/warmscaler/simulator/nodes"
 	"github.com/warmscaler/warmscaler/simulator/workload"
 )
 
 func (w *world) awaitState(h host, limit time.Duration, is func(simulator.State) bool) {
 	w.t.Helper()
-	w.within(limit, "the instance changes state", func() bool { return is(w.aws.Instance(h.id).State) })
+	w.within(limit, "the instance changes state", func() bool { return is(w.AWS.Instance(h.id).State) })
 }
 
 // bringBack starts the host from the pool as soon as it rests there.
 func (w *world) bringBack(h host) {
 	w.t.Helper()
 	w.awaitState(h, time.Minute, simulator.State.AtRest)
-	w.must(w.aws.SetDesired(group, 2))
+	w.Check(w.AWS.SetDesired(group, 2))
 	w.awaitState(h, time.Minute, func(s simulator.State) bool { return s == simulator.InService })
 }
 
@@ -43,7 +44,7 @@ func TestAReusedInstanceComesBackSchedulable(t *testing.T) {
 						n.Spec.Unschedulable = true
 						n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{Key: cluster.ToBeDeletedTaint, Value: strconv.FormatInt(time.Now().Unix(), 10), Effect: corev1.TaintEffectNoSchedule})
 					})
-					w.scaleDown(h)
+					w.scaleIn(h)
 					w.released(h, time.Minute)
 					time.Sleep(rest)
 					w.bringBack(h)
@@ -56,6 +57,31 @@ func TestAReusedInstanceComesBackSchedulable(t *testing.T) {
 				})
 			})
 		}
+	}
+}
+
+func TestWithTheWarmPool(t *testing.T) {
+	for _, state := range []simulator.PoolState{simulator.PoolStopped, simulator.PoolRunning, simulator.PoolHibernated} {
+		t.Run(string(state), func(t *testing.T) {
+			g := reusing(state, tagged("drain-on-node-delete", "true"))
+			g.Tags["warmscaler/warm-pool"] = "true"
+			simulate(t, setup{group: g, switches: simulator.Switches{WaitListedEarly: 2 * time.Second}}, func(w *world) {
+				h := w.database(func(p *corev1.PodTemplateSpec) { p.Annotations = map[string]string{nodes.StopAfterAnnotation: "20s"} })
+				w.scaleDown(h)
+				w.released(h, time.Minute)
+				w.moved(h, seen)
+				time.Sleep(3 * time.Minute)
+				node := w.node(h)
+				w.expect((node == nil) == (state == simulator.PoolStopped), "at rest the Node is %v", node)
+				w.expect(node == nil || !nodemarks.Has(node, nodemarks.Termination), "a pool's Node has our marks")
+				w.bringBack(h)
+				w.within(2*seen, "the node takes pods", func() bool {
+					node := w.node(h)
+					return node != nil && kube.NodeReady(node) && !node.Spec.Unschedulable && len(node.Spec.Taints) == 0
+				})
+				w.expect(len(w.AWS.Departures()) == 1 && !w.told("InstanceDown"), "the instance was taken for dead, or terminated")
+			})
+		})
 	}
 }
 
@@ -80,7 +106,7 @@ func TestThePoolTakesOverANodeThatItHasFenced(t *testing.T) {
 		w.awaitUnmarked(h)
 		w.deleteNode(h)
 		time.Sleep(time.Minute)
-		w.expect(w.node(h) == nil && w.aws.Instance(h.id).State == simulator.WarmedStopped, "the pool's delete was held up, or cost it the instance")
+		w.expect(w.node(h) == nil && w.AWS.Instance(h.id).State == simulator.WarmedStopped, "the pool's delete was held up, or cost it the instance")
 	})
 }
 
@@ -106,7 +132,7 @@ func TestOneDepartureDoesNotAffectTheNext(t *testing.T) {
 			w.block(h, "old")
 			w.scaleIn(h)
 			w.awaitFence(h)
-			see := w.aws.Inject(simulator.Fault{Actions: []string{"DescribeAutoScalingGroups", "DescribeWarmPool"}, Effect: simulator.Outage})
+			see := w.AWS.Inject(simulator.Fault{Actions: []string{"DescribeAutoScalingGroups", "DescribeWarmPool"}, Effect: simulator.Outage})
 			w.released(h, 3*time.Minute)
 			w.bringBack(h)
 			w.block(h, "new")
@@ -126,8 +152,8 @@ func TestOneDepartureDoesNotAffectTheNext(t *testing.T) {
 			w.block(h, "busy")
 			w.scaleIn(h)
 			w.awaitFence(h)
-			see := w.aws.Inject(simulator.Fault{Actions: []string{"DescribeAutoScalingGroups", "DescribeWarmPool"}, Effect: simulator.Outage})
-			w.must(w.aws.CompleteAction(h.id, "theirs", simulator.Abandon))
+			see := w.AWS.Inject(simulator.Fault{Actions: []string{"DescribeAutoScalingGroups", "DescribeWarmPool"}, Effect: simulator.Outage})
+			w.Check(w.AWS.CompleteAction(h.id, "theirs", simulator.Abandon))
 			w.bringBack(h)
 			time.Sleep(4 * time.Minute)
 			see()
@@ -140,7 +166,7 @@ func TestOneDepartureDoesNotAffectTheNext(t *testing.T) {
 func TestAVolumeLeftOnAStoppedPoolInstanceIsFreed(t *testing.T) {
 	stranded := func(w *world) host {
 		h := w.database()
-		w.kill()
+		w.replica.Kill()
 		w.scaleIn(h)
 		w.awaitState(h, 6*time.Minute, simulator.State.AtRest)
 		time.Sleep(noticed)
@@ -159,13 +185,13 @@ func TestAVolumeLeftOnAStoppedPoolInstanceIsFreed(t *testing.T) {
 	t.Run("unless it restarts between our read and our patch", func(t *testing.T) {
 		simulate(t, s, func(w *world) {
 			h := stranded(w)
-			w.create(workload.Budget("db", 1))
+			w.Create(workload.Budget("db", 1))
 			var once sync.Once
-			w.start(func(p *process) {
-				p.client.Before(func(r kube.Request) error {
-					if r.Verb == "patch" && w.aws.Calls("DescribeInstances") > 0 {
+			w.start(func(c *kube.Client) {
+				c.Before(func(r kube.Request) error {
+					if r.Verb == "patch" && w.AWS.Calls("DescribeInstances") > 0 {
 						once.Do(func() {
-							w.must(w.aws.SetDesired(group, 2))
+							w.Check(w.AWS.SetDesired(group, 2))
 							time.Sleep(4 * time.Second)
 						})
 					}
@@ -177,7 +203,7 @@ func TestAVolumeLeftOnAStoppedPoolInstanceIsFreed(t *testing.T) {
 				w.expect(!w.tainted(h, corev1.TaintNodeOutOfService), "a running node is out of service")
 				time.Sleep(50 * time.Millisecond)
 			}
-			w.expect(w.aws.Instance(h.id).State == simulator.InService && len(w.volumesOn(h.name)) == 1, "the race did not happen, or the volume was taken")
+			w.expect(w.AWS.Instance(h.id).State == simulator.InService && len(w.volumesOn(h.name)) == 1, "the race did not happen, or the volume was taken")
 		})
 	})
 }

@@ -80,9 +80,9 @@ func TestNotKnowingIsNotEmpty(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, setup{}, func(w *world) {
 				h := w.oldest()
-				lift := blindfold(w.client)
+				lift := blindfold(w.replica.Kube)
 				detach := w.leak(h, "unseen", workload.EBSDriver)
-				w.must(w.aws.Terminate(h.id, false))
+				w.Check(w.AWS.Terminate(h.id, false))
 				w.staysHeld(h, 2*time.Minute)
 				lift()
 				w.staysHeld(h, time.Minute)
@@ -94,8 +94,8 @@ func TestNotKnowingIsNotEmpty(t *testing.T) {
 	t.Run("a cache that never fills", func(t *testing.T) {
 		simulate(t, setup{}, func(w *world) {
 			h := w.database()
-			w.kill()
-			w.start(func(p *process) { p.client.Forbid("*", "volumeattachments") })
+			w.replica.Kill()
+			w.start(func(c *kube.Client) { c.Forbid("*", "volumeattachments") })
 			w.terminate(h)
 			w.staysHeld(h, 3*time.Minute)
 			w.expect(w.told("WaitingForCluster", "VolumeAttachments"), "no Event says what cannot be read")
@@ -103,12 +103,12 @@ func TestNotKnowingIsNotEmpty(t *testing.T) {
 	})
 	t.Run("a Node that the cache has missed", func(t *testing.T) {
 		simulate(t, setup{}, func(w *world) {
-			thaw := w.client.FreezeWatches()
-			w.must(w.aws.SetDesired(group, 3))
+			thaw := w.replica.Kube.FreezeWatches()
+			w.Check(w.AWS.SetDesired(group, 3))
 			time.Sleep(seen)
-			h := w.host(w.aws.Group(group).Members[2].ID)
+			h := w.host(w.AWS.Group(group).Members[2].ID)
 			w.pin(h, "unseen")
-			w.must(w.aws.Terminate(h.id, true))
+			w.Check(w.AWS.Terminate(h.id, true))
 			w.staysHeld(h, time.Minute)
 			thaw()
 			w.released(h, 10*time.Second)
@@ -126,10 +126,10 @@ func TestBudgetsHoldUntilTheDeadline(t *testing.T) {
 		ownGrace  int64
 		wantGrace int64
 	}{
-		"a budget of zero": {func(w *world) { w.create(workload.Budget("db", 1)) }, "WaitingForBudget", "budget db", 20, 20},
-		"two budgets":      {func(w *world) { w.create(workload.Budget("db", 0), second) }, "WaitingForPods", "more than one PodDisruptionBudget", 20, 20},
-		"no grace period":  {func(w *world) { w.create(workload.Budget("db", 1)) }, "WaitingForBudget", "default/db-0", 0, 1},
-		"an hour of grace": {func(w *world) { w.create(workload.Budget("db", 1)) }, "WaitingForBudget", "default/db-0", 3600, 150},
+		"a budget of zero": {func(w *world) { w.Create(workload.Budget("db", 1)) }, "WaitingForBudget", "budget db", 20, 20},
+		"two budgets":      {func(w *world) { w.Create(workload.Budget("db", 0), second) }, "WaitingForPods", "more than one PodDisruptionBudget", 20, 20},
+		"no grace period":  {func(w *world) { w.Create(workload.Budget("db", 1)) }, "WaitingForBudget", "default/db-0", 0, 1},
+		"an hour of grace": {func(w *world) { w.Create(workload.Budget("db", 1)) }, "WaitingForBudget", "default/db-0", 3600, 150},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, setup{}, func(w *world) {
@@ -155,7 +155,7 @@ func TestBudgetsHoldUntilTheDeadline(t *testing.T) {
 func TestOneBudgetAcrossFiftyDepartingNodes(t *testing.T) {
 	const n = 50
 	simulate(t, setup{group: simulator.Group{Desired: n, Max: 2 * n}}, func(w *world) {
-		w.create(workload.StatefulSet("web", n, nil), workload.Budget("web", n-5))
+		w.Create(workload.StatefulSet("web", n, nil), workload.Budget("web", n-5))
 		running := func() (count int) {
 			for i := range n {
 				if w.runsOn(fmt.Sprint("web-", i)) != "" {
@@ -165,13 +165,13 @@ func TestOneBudgetAcrossFiftyDepartingNodes(t *testing.T) {
 			return count
 		}
 		w.within(time.Minute, "all pods run", func() bool { return running() == n })
-		leaving := w.aws.Group(group).IDs(simulator.InService)
+		leaving := w.AWS.Group(group).IDs(simulator.InService)
 		for _, id := range leaving {
-			w.must(w.aws.Terminate(id, false))
+			w.Check(w.AWS.Terminate(id, false))
 		}
 		w.within(5*time.Minute, "all are released", func() bool {
 			w.expect(running() >= n-5, "only %d pods run", running())
-			return w.metric("warmscaler_termination_releases_total", "clean") == n
+			return w.metric("warmscaler_termination_releases_total", "outcome=clean") == n
 		})
 		w.expect(!w.told("BudgetOverridden"), "the budget was overridden")
 	})
@@ -182,10 +182,10 @@ func TestASuccessorOfTheSameNameIsNotEvicted(t *testing.T) {
 		h := w.database()
 		var once sync.Once
 		reborn := make(chan *corev1.Pod, 1)
-		w.client.Before(func(r kube.Request) error {
+		w.replica.Kube.Before(func(r kube.Request) error {
 			if r.Resource == "pods/eviction" {
 				once.Do(func() {
-					_ = w.admin.CoreV1().Pods(r.Namespace).Delete(t.Context(), r.Name, metav1.DeleteOptions{})
+					_ = w.Client.CoreV1().Pods(r.Namespace).Delete(t.Context(), r.Name, metav1.DeleteOptions{})
 					time.Sleep(4 * time.Second)
 					reborn <- w.pod("db-0")
 				})
@@ -203,9 +203,9 @@ func TestOnlyWhatIsOursIsTouched(t *testing.T) {
 	t.Run("not the CSI node pod, nor a static pod", func(t *testing.T) {
 		simulate(t, setup{group: hurried()}, func(w *world) {
 			h := w.database()
-			w.create(workload.Budget("db", 1))
+			w.Create(workload.Budget("db", 1))
 			w.pin(h, "static", func(p *corev1.Pod) { p.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "1"} })
-			w.client.Before(func(r kube.Request) error {
+			w.replica.Kube.Before(func(r kube.Request) error {
 				w.expect(!r.IsWrite() || !strings.HasPrefix(r.Resource, "pods") || r.Name == "db-0", "%s %s %s", r.Verb, r.Resource, r.Name)
 				return nil
 			})
@@ -224,7 +224,7 @@ func TestOnlyWhatIsOursIsTouched(t *testing.T) {
 			w.terminate(h)
 			w.released(h, time.Minute)
 			time.Sleep(10 * time.Minute)
-			w.expect(w.aws.Instance(h.id).State == simulator.TerminatingWait && slices.Contains(w.aws.Group(group).Hooks, theirs), "the other hook was disturbed")
+			w.expect(w.AWS.Instance(h.id).State == simulator.TerminatingWait && slices.Contains(w.AWS.Group(group).Hooks, theirs), "the other hook was disturbed")
 			w.expect(w.tainted(h, "aws-node-termination-handler/asg-lifecycle-termination"), "the other taint has gone")
 			w.counted("clean", 1)
 		})
@@ -233,34 +233,34 @@ func TestOnlyWhatIsOursIsTouched(t *testing.T) {
 		g := tagged("warm-pool", "false")
 		g.Hooks = []simulator.Hook{{Name: "boot", Transition: simulator.LaunchingHook}}
 		simulate(t, setup{group: g}, func(w *world) {
-			w.aws.UpdateGroup(group, func(g *simulator.Group) { g.Pool = simulator.FixedPool(simulator.PoolStopped, 1) })
+			w.AWS.UpdateGroup(group, func(g *simulator.Group) { g.Pool = simulator.FixedPool(simulator.PoolStopped, 1) })
 			time.Sleep(5 * time.Minute)
-			in := w.aws.Group(group).Warm[0]
+			in := w.AWS.Group(group).Warm[0]
 			w.expect(in.State == simulator.WarmedPendingWait && !nodemarks.Has(w.node(w.host(in.ID)), nodemarks.Termination), "the instance is %s, or marked", in.State)
-			w.expect(w.aws.Calls("CompleteLifecycleAction") == 0, "an action was completed")
+			w.expect(w.AWS.Calls("CompleteLifecycleAction") == 0, "an action was completed")
 		})
 	})
 	t.Run("not a group that is not discovered", func(t *testing.T) {
 		simulate(t, setup{}, func(w *world) {
-			w.aws.AddGroup(simulator.Group{Name: "foreign", Desired: 1, Undiscovered: true})
+			w.AWS.AddGroup(simulator.Group{Name: "foreign", Desired: 1, Undiscovered: true})
 			time.Sleep(5 * time.Second)
-			h := w.host(w.aws.Group("foreign").Members[0].ID)
+			h := w.host(w.AWS.Group("foreign").Members[0].ID)
 			w.pin(h, "theirs")
-			w.client.Before(func(r kube.Request) error {
+			w.replica.Kube.Before(func(r kube.Request) error {
 				w.expect(!r.IsWrite(), "%s %s %s", r.Verb, r.Resource, r.Name)
 				return nil
 			})
-			w.aws.Kill(h.id, simulator.EC2Stopped)
+			w.AWS.Kill(h.id, simulator.EC2Stopped)
 			time.Sleep(2 * time.Minute)
-			w.expect(len(w.aws.Group("foreign").Hooks) == 0, "it has a hook")
+			w.expect(len(w.AWS.Group("foreign").Hooks) == 0, "it has a hook")
 		})
 	})
 	t.Run("nothing once a group has opted out in mid-drain", func(t *testing.T) {
 		simulate(t, setup{delays: simulator.Delays{Shutdown: time.Minute}}, func(w *world) {
 			h := w.database()
-			w.create(workload.Budget("db", 1))
+			w.Create(workload.Budget("db", 1))
 			w.terminate(h)
-			w.aws.UpdateGroup(group, func(g *simulator.Group) { g.Tags["warmscaler/termination"] = "false" })
+			w.AWS.UpdateGroup(group, func(g *simulator.Group) { g.Tags["warmscaler/termination"] = "false" })
 			w.within(seen, "the marks go", func() bool { return !w.tainted(h, termination.Taint) && len(w.node(h).Finalizers) == 0 })
 		})
 	})
@@ -270,13 +270,13 @@ func TestWithNoRightToPatchTheHoldStillEnds(t *testing.T) {
 	simulate(t, setup{group: hurried()}, func(w *world) {
 		h := w.oldest()
 		w.pin(h, "bare")
-		w.client.Before(func(r kube.Request) error {
+		w.replica.Kube.Before(func(r kube.Request) error {
 			if r.Verb == "patch" && r.Resource == "nodes" {
 				return errors.New("a webhook says no")
 			}
 			return nil
 		})
-		w.must(w.aws.Terminate(h.id, false))
+		w.Check(w.AWS.Terminate(h.id, false))
 		w.released(h, 3*time.Minute)
 	})
 }
@@ -286,9 +286,9 @@ func TestADryRunWritesNothingToAWSAndDoesNotSpin(t *testing.T) {
 	g.Hooks = []simulator.Hook{{Name: "mine", Transition: simulator.TerminatingHook}}
 	simulate(t, setup{group: g, dryRun: true, queue: true}, func(w *world) {
 		h := w.oldest()
-		w.must(w.aws.Terminate(h.id, false))
+		w.Check(w.AWS.Terminate(h.id, false))
 		w.staysHeld(h, 10*time.Minute)
-		w.expect(len(w.aws.Writes()) == 0 && w.aws.Calls("ReceiveMessage") == 0, "a dry run wrote, or read the queue")
-		w.expect(len(w.entries.AllEntries()) < 60, "it logged %d lines in ten minutes", len(w.entries.AllEntries()))
+		w.expect(len(w.AWS.Writes()) == 0 && w.AWS.Calls("ReceiveMessage") == 0, "a dry run wrote, or read the queue")
+		w.expect(len(w.replica.Log.AllEntries()) < 60, "it logged %d lines in ten minutes", len(w.replica.Log.AllEntries()))
 	})
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/settings"
+	"github.com/warmscaler/warmscaler/nodegroups"
+	"github.com/warmscaler/warmscaler/simulator"
 	"github.com/warmscaler/warmscaler/simulator/kube"
 	"github.com/warmscaler/warmscaler/simulator/workload"
 	"github.com/warmscaler/warmscaler/termination"
@@ -16,18 +19,21 @@ import (
 func TestHoldsNamesWhatIsAwaitedWithNoController(t *testing.T) {
 	simulate(t, setup{}, func(w *world) {
 		h := w.database()
-		w.create(workload.Budget("db", 1))
+		w.Create(workload.Budget("db", 1))
 		w.terminate(h)
 		deadline := time.Now().Add(20 * time.Minute)
-		w.kill()
+		w.replica.Kill()
 
-		reader := w.cluster.Client()
+		client := cloud.NewSimulated(w.AWS.HTTPClient(), w.AWS.Region(), cloud.Options{})
+		snapshot, err := nodegroups.Read(w.t.Context(), client, nodegroups.Discovery{Tags: map[string]string{simulator.DiscoveryTag: ""}}, settings.File{})
+		w.Check(err)
+		reader := w.Cluster.Client()
 		reader.Before(func(r kube.Request) error {
 			w.expect(!r.IsWrite(), "%s %s", r.Verb, r.Resource)
 			return nil
 		})
-		got, err := termination.Holds(w.t.Context(), reader, w.fleet.Snapshot())
-		w.must(err)
+		got, err := termination.Holds(w.t.Context(), reader, snapshot)
+		w.Check(err)
 		want := []termination.Hold{{
 			Group: group, Instance: cloud.InstanceID(h.id), State: cloud.TerminatingWait, Node: h.name, Deadline: deadline,
 			WaitingFor: []string{"pod default/db-0 (blocked by the PodDisruptionBudget db)", "volume data-db-0"},
@@ -36,7 +42,7 @@ func TestHoldsNamesWhatIsAwaitedWithNoController(t *testing.T) {
 		w.expect(diff == "", "holds (-want +got):\n%s", diff)
 
 		reader.Forbid("list", "volumeattachments")
-		_, err = termination.Holds(w.t.Context(), reader, w.fleet.Snapshot())
+		_, err = termination.Holds(w.t.Context(), reader, snapshot)
 		w.expect(err != nil, "volumes that cannot be read passed for none")
 	})
 }

@@ -7,10 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/internal/cluster"
 	"github.com/warmscaler/warmscaler/internal/hooks"
 	"github.com/warmscaler/warmscaler/simulator"
@@ -29,13 +27,6 @@ var tolerateAll = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 
 // host is an instance and the name of its Node.
 type host struct{ id, name string }
-
-func (w *world) must(err error) {
-	w.t.Helper()
-	if err != nil {
-		w.t.Fatal(err)
-	}
-}
 
 func (w *world) expect(ok bool, format string, args ...any) {
 	w.t.Helper()
@@ -57,13 +48,8 @@ func (w *world) within(limit time.Duration, what string, done func() bool) time.
 	return time.Since(start)
 }
 
-func (w *world) create(objects ...runtime.Object) {
-	w.t.Helper()
-	w.must(workload.Create(w.t.Context(), w.admin, objects...))
-}
-
-func (w *world) host(id string) host { return host{id, w.aws.Instance(id).PrivateDNSName} }
-func (w *world) oldest() host        { return w.host(w.aws.Group(group).IDs(simulator.InService)[0]) }
+func (w *world) host(id string) host { return host{id, w.AWS.Instance(id).PrivateDNSName} }
+func (w *world) oldest() host        { return w.host(w.AWS.Group(group).IDs(simulator.InService)[0]) }
 
 // database starts the StatefulSet db, whose one pod has the volume data-db-0, and returns its host.
 func (w *world) database(edits ...func(*corev1.PodTemplateSpec)) host {
@@ -72,7 +58,7 @@ func (w *world) database(edits ...func(*corev1.PodTemplateSpec)) host {
 	for _, edit := range edits {
 		edit(&set.Spec.Template)
 	}
-	w.create(workload.WithVolumes(set, zone)...)
+	w.Create(workload.WithVolumes(set, zone)...)
 	w.within(time.Minute, "db-0 runs", func() bool { return w.runsOn("db-0") != "" })
 	id, _ := cluster.InstanceOf(w.node(host{name: w.runsOn("db-0")}))
 	return w.host(string(id))
@@ -85,37 +71,37 @@ func (w *world) pin(h host, name string, edits ...func(*corev1.Pod)) {
 	for _, edit := range edits {
 		edit(pod)
 	}
-	w.create(pod)
+	w.Create(pod)
 }
 
 // block gives the host a pod that no budget lets go.
 func (w *world) block(h host, name string) {
 	w.t.Helper()
 	w.pin(h, name)
-	w.create(workload.Budget(name, 1))
+	w.Create(workload.Budget(name, 1))
 	w.within(time.Minute, name+" runs", func() bool { return w.runsOn(name) != "" })
 }
 
 // leak attaches a volume that nothing will detach until the returned function is called.
 func (w *world) leak(h host, volume, driver string) (detach func()) {
-	all := w.admin.StorageV1().VolumeAttachments()
+	all := w.Client.StorageV1().VolumeAttachments()
 	_, err := all.Create(w.t.Context(), &storagev1.VolumeAttachment{
 		ObjectMeta: metav1.ObjectMeta{Name: volume, Finalizers: []string{"example.com/leak"}},
 		Spec:       storagev1.VolumeAttachmentSpec{Attacher: driver, NodeName: h.name, Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: &volume}},
 	}, metav1.CreateOptions{})
-	w.must(err)
-	w.must(all.Delete(w.t.Context(), volume, metav1.DeleteOptions{}))
+	w.Check(err)
+	w.Check(all.Delete(w.t.Context(), volume, metav1.DeleteOptions{}))
 	return func() {
 		attachment, err := all.Get(w.t.Context(), volume, metav1.GetOptions{})
-		w.must(err)
+		w.Check(err)
 		attachment.Finalizers = nil
 		_, err = all.Update(w.t.Context(), attachment, metav1.UpdateOptions{})
-		w.must(err)
+		w.Check(err)
 	}
 }
 
 func (w *world) pod(name string) *corev1.Pod {
-	pod, err := w.admin.CoreV1().Pods(workload.Namespace).Get(w.t.Context(), name, metav1.GetOptions{})
+	pod, err := w.Client.CoreV1().Pods(workload.Namespace).Get(w.t.Context(), name, metav1.GetOptions{})
 	if err != nil {
 		return nil
 	}
@@ -131,7 +117,7 @@ func (w *world) runsOn(name string) string {
 }
 
 func (w *world) node(h host) *corev1.Node {
-	node, err := w.admin.CoreV1().Nodes().Get(w.t.Context(), h.name, metav1.GetOptions{})
+	node, err := w.Client.CoreV1().Nodes().Get(w.t.Context(), h.name, metav1.GetOptions{})
 	if err != nil {
 		return nil
 	}
@@ -140,17 +126,17 @@ func (w *world) node(h host) *corev1.Node {
 
 func (w *world) editNode(h host, edit func(*corev1.Node)) {
 	w.t.Helper()
-	w.must(retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	w.Check(retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		node := w.node(h)
 		edit(node)
-		_, err := w.admin.CoreV1().Nodes().Update(w.t.Context(), node, metav1.UpdateOptions{})
+		_, err := w.Client.CoreV1().Nodes().Update(w.t.Context(), node, metav1.UpdateOptions{})
 		return err
 	}))
 }
 
 func (w *world) deleteNode(h host) {
 	w.t.Helper()
-	w.must(w.admin.CoreV1().Nodes().Delete(w.t.Context(), h.name, metav1.DeleteOptions{}))
+	w.Check(w.Client.CoreV1().Nodes().Delete(w.t.Context(), h.name, metav1.DeleteOptions{}))
 }
 
 func (w *world) tainted(h host, key string) bool {
@@ -159,7 +145,7 @@ func (w *world) tainted(h host, key string) bool {
 }
 
 func (w *world) workloadsOn(node string) (names []string) {
-	pods, _ := w.admin.CoreV1().Pods(workload.Namespace).List(w.t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+	pods, _ := w.Client.CoreV1().Pods(workload.Namespace).List(w.t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
 	for _, pod := range pods.Items {
 		if !kube.Finished(&pod) {
 			names = append(names, pod.Name)
@@ -169,7 +155,7 @@ func (w *world) workloadsOn(node string) (names []string) {
 }
 
 func (w *world) volumesOn(node string) (names []string) {
-	all, _ := w.admin.StorageV1().VolumeAttachments().List(w.t.Context(), metav1.ListOptions{})
+	all, _ := w.Client.StorageV1().VolumeAttachments().List(w.t.Context(), metav1.ListOptions{})
 	for _, attachment := range all.Items {
 		if attachment.Spec.NodeName == node {
 			names = append(names, *attachment.Spec.Source.PersistentVolumeName)
@@ -181,7 +167,7 @@ func (w *world) volumesOn(node string) (names []string) {
 
 // action returns the latest action on the instance of our terminating hook, or of the user's in its place.
 func (w *world) action(id string) simulator.HookAction {
-	for _, a := range slices.Backward(w.aws.HookActions()) {
+	for _, a := range slices.Backward(w.AWS.HookActions()) {
 		if a.Instance == id && (a.Hook == hooks.Terminating || a.Hook == w.setup.group.Tags["warmscaler/termination-hook"]) {
 			return a
 		}
@@ -192,7 +178,7 @@ func (w *world) action(id string) simulator.HookAction {
 // terminate terminates the host behind the controller's back, and waits for the fence.
 func (w *world) terminate(h host) {
 	w.t.Helper()
-	w.must(w.aws.Terminate(h.id, false))
+	w.Check(w.AWS.Terminate(h.id, false))
 	w.awaitFence(h)
 }
 
@@ -204,7 +190,7 @@ func (w *world) awaitFence(h host) {
 // scaleDown does what Cluster Autoscaler's DeleteNodes does.
 func (w *world) scaleDown(h host) {
 	w.t.Helper()
-	w.must(w.fleet.Delete(w.t.Context(), group, []string{cloud.Instance{ID: cloud.InstanceID(h.id), Zone: zone}.ProviderID()}))
+	w.Check(w.replica.Delete(group, w.node(h)))
 }
 
 func (w *world) staysHeld(h host, d time.Duration) {
@@ -224,7 +210,7 @@ func (w *world) released(h host, limit time.Duration, left ...string) simulator.
 	w.expect(a.Outcome == simulator.ActionCompleted && a.Result == simulator.Continue, "the hold ended as %s with %s, want completed with CONTINUE", a.Outcome, a.Result)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.expect(slices.Equal(w.releases[h.id].left, left), "released with %v on the node, want %v", w.releases[h.id].left, left)
+	w.expect(slices.Equal(w.leftOn[h.id], left), "released with %v on the node, want %v", w.leftOn[h.id], left)
 	return a
 }
 
@@ -236,7 +222,7 @@ func (w *world) moved(from host, limit time.Duration) time.Duration {
 
 func (w *world) counted(outcome string, want float64) {
 	w.t.Helper()
-	got := w.metric("warmscaler_termination_releases_total", outcome)
+	got := w.metric("warmscaler_termination_releases_total", "outcome="+outcome)
 	w.expect(got == want, "%v %s releases were counted, want %v", got, outcome, want)
 }
 

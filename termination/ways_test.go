@@ -17,7 +17,7 @@ import (
 
 func reusing(state simulator.PoolState, g simulator.Group) simulator.Group {
 	g.Max, g.Pool = 2, &simulator.WarmPool{State: state, ReuseOnScaleIn: true}
-	// These tests run no warm-pool controller, which would release the launching hook.
+	// Termination must do its part alone. TestWithTheWarmPool has both.
 	if g.Tags == nil {
 		g.Tags = map[string]string{}
 	}
@@ -27,11 +27,11 @@ func reusing(state simulator.PoolState, g simulator.Group) simulator.Group {
 
 // scaleIn lowers desired capacity so that Auto Scaling takes the host.
 func (w *world) scaleIn(h host) {
-	g := w.aws.Group(group)
+	g := w.AWS.Group(group)
 	for _, id := range g.IDs(simulator.InService) {
-		w.must(w.aws.Protect(id, id != h.id))
+		w.Check(w.AWS.Protect(id, id != h.id))
 	}
-	w.must(w.aws.SetDesired(group, g.Desired-1))
+	w.Check(w.AWS.SetDesired(group, g.Desired-1))
 }
 
 func TestEveryWayOutMovesTheVolumeFirst(t *testing.T) {
@@ -41,8 +41,8 @@ func TestEveryWayOutMovesTheVolumeFirst(t *testing.T) {
 	}{
 		"scale-down":         {leave: (*world).scaleDown},
 		"lowered capacity":   {leave: (*world).scaleIn},
-		"instance refresh":   {leave: func(w *world, _ host) { w.aws.StartRefresh(group) }},
-		"health replacement": {leave: func(w *world, h host) { w.aws.MarkUnhealthy(h.id) }},
+		"instance refresh":   {leave: func(w *world, _ host) { w.AWS.StartRefresh(group) }},
+		"health replacement": {leave: func(w *world, h host) { w.AWS.MarkUnhealthy(h.id) }},
 		"return to the pool": {reusing(simulator.PoolStopped, tagged()), (*world).scaleIn},
 		"kubectl delete":     {tagged("drain-on-node-delete", "true"), (*world).deleteNode},
 	}
@@ -70,10 +70,10 @@ func TestEveryWayOutMovesTheVolumeFirst(t *testing.T) {
 func TestWithoutTheHoldTheVolumeIsStuck(t *testing.T) {
 	simulate(t, setup{group: tagged("termination", "false")}, func(w *world) {
 		h := w.database()
-		w.must(w.aws.Terminate(h.id, false))
+		w.Check(w.AWS.Terminate(h.id, false))
 		took := w.moved(h, 10*time.Minute)
 		w.expect(took > kube.ForceDetachAfter, "the volume moved in %v, so the other tests prove nothing", took)
-		w.expect(len(w.aws.Group(group).Hooks) == 0, "a group that opted out has a hook")
+		w.expect(len(w.AWS.Group(group).Hooks) == 0, "a group that opted out has a hook")
 	})
 }
 
@@ -108,9 +108,9 @@ func TestALeavingNodeWithNoGPULosesTheGPULabel(t *testing.T) {
 	t.Run("and gets it back with its group", func(t *testing.T) {
 		simulate(t, setup{machine: label}, func(w *world) {
 			h := w.oldest()
-			w.must(w.aws.EnterStandby(h.id, true))
+			w.Check(w.AWS.EnterStandby(h.id, true))
 			w.within(seen, "the label goes", func() bool { return !labelled(w, h) })
-			w.must(w.aws.ExitStandby(h.id))
+			w.Check(w.AWS.ExitStandby(h.id))
 			w.within(seen, "the label returns", func() bool { return labelled(w, h) })
 		})
 	})
@@ -122,14 +122,14 @@ func TestAnInstanceWithNoNodeIsReleasedOnceThatIsCertain(t *testing.T) {
 	g.Hooks = []simulator.Hook{{Name: "mine", Transition: simulator.TerminatingHook, Timeout: time.Hour}}
 	g.Pool = simulator.FixedPool(simulator.PoolStopped, 1)
 	simulate(t, setup{group: g, machine: func(m *nodes.Machine) { m.NeverRegisters = true }}, func(w *world) {
-		member, pooled := w.oldest(), w.host(w.aws.Group(group).Warm[0].ID)
-		allow := w.client.Forbid("list", "nodes")
-		w.must(w.aws.Terminate(member.id, true))
+		member, pooled := w.oldest(), w.host(w.AWS.Group(group).Warm[0].ID)
+		allow := w.replica.Kube.Forbid("list", "nodes")
+		w.Check(w.AWS.Terminate(member.id, true))
 		w.staysHeld(member, time.Minute)
 		allow()
 		w.released(member, 3*time.Second)
 
-		w.aws.UpdateGroup(group, func(g *simulator.Group) { g.Pool = simulator.FixedPool(simulator.PoolStopped, 0) })
+		w.AWS.UpdateGroup(group, func(g *simulator.Group) { g.Pool = simulator.FixedPool(simulator.PoolStopped, 0) })
 		a := w.released(pooled, seen+3*time.Second)
 		w.expect(a.State == simulator.WarmedTerminatingWait, "the pool instance waited in %s", a.State)
 	})
@@ -141,18 +141,18 @@ func TestRebalancingAfterAScaleDownIsDrainedToo(t *testing.T) {
 	g := simulator.Group{Desired: 6, Zones: []string{zone, other}}
 	simulate(t, setup{group: g, delays: simulator.Delays{Rebalance: 30 * time.Second}}, func(w *world) {
 		byZone := map[string][]host{}
-		for _, in := range w.aws.Group(group).Members {
+		for _, in := range w.AWS.Group(group).Members {
 			byZone[in.Zone] = append(byZone[in.Zone], w.host(in.ID))
 		}
 		for _, h := range byZone[other] {
 			volume, claim := workload.Volume(h.id, other)
-			w.create(volume, claim)
+			w.Create(volume, claim)
 			w.pin(h, h.id, func(p *corev1.Pod) { workload.Mount(&p.Spec, claim.Name) })
 		}
 		w.scaleDown(byZone[zone][0])
 		w.scaleDown(byZone[zone][1])
-		w.within(5*time.Minute, "Auto Scaling rebalances", func() bool { return len(w.aws.Departures()) == 3 })
-		victim := w.aws.Departures()[2]
+		w.within(5*time.Minute, "Auto Scaling rebalances", func() bool { return len(w.AWS.Departures()) == 3 })
+		victim := w.AWS.Departures()[2]
 		h := w.host(victim.Instance)
 		w.expect(victim.Reason == simulator.ReasonRebalance && len(w.volumesOn(h.name)) == 1, "the victim is %+v, want a rebalanced node with a volume", victim)
 		w.released(h, time.Minute)
@@ -163,7 +163,7 @@ func TestRebalancingAfterAScaleDownIsDrainedToo(t *testing.T) {
 func TestARefreshWaitsForASlowUnmount(t *testing.T) {
 	simulate(t, setup{machine: func(m *nodes.Machine) { m.Unmount = 20 * time.Second }}, func(w *world) {
 		h := w.database()
-		w.aws.StartRefresh(group)
+		w.AWS.StartRefresh(group)
 		w.within(2*time.Minute, "the drain begins", func() bool { return w.tainted(h, termination.Taint) })
 		took := w.within(time.Minute, "the volume detaches", func() bool { return len(w.volumesOn(h.name)) == 0 })
 		a := w.released(h, time.Second)
@@ -178,7 +178,7 @@ func TestALeakedVolumeIsNamedAndADaemonSetsIsSkipped(t *testing.T) {
 		volume, claim := workload.Volume("logs", zone)
 		agent := workload.DaemonSet("agent", nil)
 		workload.Mount(&agent.Spec.Template.Spec, claim.Name)
-		w.create(volume, claim, agent)
+		w.Create(volume, claim, agent)
 		w.within(time.Minute, "logs is attached", func() bool { return len(w.volumesOn(h.name)) == 1 })
 		agentPod := w.workloadsOn(h.name)[0]
 		w.leak(h, "leaked", workload.EBSDriver)
@@ -190,7 +190,7 @@ func TestALeakedVolumeIsNamedAndADaemonSetsIsSkipped(t *testing.T) {
 		w.expect(w.told("ReleasedAtDeadline", "volume leaked") && !w.told("WaitingForVolumes", "logs"), "the Events name the wrong volumes")
 		w.counted("deadline", 1)
 		w.counted("clean", 0)
-		_, err := w.admin.StorageV1().VolumeAttachments().Get(t.Context(), "leaked", metav1.GetOptions{})
+		_, err := w.Client.StorageV1().VolumeAttachments().Get(t.Context(), "leaked", metav1.GetOptions{})
 		w.expect(err == nil, "someone stripped the attachment's finalizer: %v", err)
 	})
 }

@@ -3,6 +3,7 @@ package hooks
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +16,9 @@ const (
 	// shortestTimeout is the least that AWS allows a hook.
 	shortestTimeout = 30 * time.Second
 	beatRetry       = 2 * time.Second
+	// beatsAtOnce keeps hundreds of heartbeats from booking the rate limit far
+	// ahead, where they would hold up releases and ignore throttling.
+	beatsAtOnce = 20
 	// callTimeout allows for the queue behind hundreds of actions.
 	callTimeout = shortestTimeout
 )
@@ -98,10 +102,11 @@ func (k *Keeper) Complete(ctx context.Context, a cloud.Action) (completed bool, 
 	return err == nil || cloud.IsInDoubt(err), nil
 }
 
-// sendBeats gives each heartbeat a goroutine, so that a slow one delays no other.
+// sendBeats sends heartbeats side by side, so that a slow one delays no other.
 func (k *Keeper) sendBeats(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
+	slots := make(chan struct{}, beatsAtOnce)
 	for tick := time.Tick(time.Second); ; {
 		select {
 		case <-ctx.Done():
@@ -109,7 +114,11 @@ func (k *Keeper) sendBeats(ctx context.Context) {
 		case <-tick:
 		}
 		for _, b := range k.dueBeats() {
-			wg.Go(func() { k.send(ctx, b) })
+			slots <- struct{}{}
+			wg.Go(func() {
+				defer func() { <-slots }()
+				k.send(ctx, b)
+			})
 		}
 	}
 }
@@ -129,6 +138,7 @@ func (k *Keeper) dueBeats() (due []*beat) {
 			}
 		}
 	}
+	slices.SortFunc(due, func(a, b *beat) int { return a.next.Compare(b.next) })
 	return due
 }
 

@@ -1,0 +1,159 @@
+package hooks_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/sirupsen/logrus"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/hooks"
+	"github.com/warmscaler/warmscaler/internal/testbed"
+	"github.com/warmscaler/warmscaler/nodegroups"
+	"github.com/warmscaler/warmscaler/simulator"
+)
+
+var (
+	terminating = simulator.Hook{Name: "warmscaler-terminating", Transition: simulator.TerminatingHook, Timeout: 5 * time.Minute, DefaultResult: simulator.Continue}
+	launching   = simulator.Hook{Name: "warmscaler-launching", Transition: simulator.LaunchingHook, Timeout: 3 * time.Minute, DefaultResult: simulator.Continue}
+	theirs      = simulator.Hook{Name: "theirs", Transition: simulator.TerminatingHook, Timeout: time.Hour, DefaultResult: simulator.Abandon}
+	tampered    = simulator.Hook{Name: terminating.Name, Transition: simulator.TerminatingHook, Timeout: time.Hour, DefaultResult: simulator.Abandon}
+)
+
+func onBed(t *testing.T, name string, scenario func(*testing.T, *testbed.Bed)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) { scenario(t, testbed.New(t, testbed.Options{})) })
+	})
+}
+
+func hooksOf(bed *testbed.Bed, group string) []simulator.Hook {
+	return slices.SortedFunc(slices.Values(bed.AWS.Group(group).Hooks), func(a, b simulator.Hook) int { return strings.Compare(a.Name, b.Name) })
+}
+
+func warned(bed *testbed.Bed, about string) bool {
+	return slices.ContainsFunc(bed.Events("HookProblem"), func(e corev1.Event) bool { return strings.Contains(e.Message, about) })
+}
+
+func TestWhichHooksAGroupGets(t *testing.T) {
+	type list = []simulator.Hook
+	for name, tc := range map[string]struct {
+		tag, value string
+		pool       bool
+		had, want  list
+		warning    string
+	}{
+		"by default":             {want: list{terminating}},
+		"with a pool":            {pool: true, want: list{launching, terminating}},
+		"with a pool left alone": {tag: "warm-pool", value: "false", pool: true, had: list{launching}, want: list{terminating}},
+		"once its pool has gone": {had: list{launching}, want: list{terminating}},
+		"beside another":         {had: list{theirs}, want: list{theirs, terminating}},
+		"after tampering":        {had: list{tampered}, want: list{terminating}},
+		"opted out":              {tag: "termination", value: "false", had: list{theirs, terminating}, want: list{theirs}},
+		"the user's":             {tag: "termination-hook", value: "theirs", had: list{theirs, terminating}, want: list{theirs}},
+		"the user's, our name":   {tag: "termination-hook", value: terminating.Name, had: list{tampered}, want: list{tampered}},
+		"the user's, misspelled": {tag: "termination-hook", value: "thiers", had: list{theirs}, want: list{theirs, terminating}, warning: "thiers"},
+	} {
+		onBed(t, name, func(t *testing.T, bed *testbed.Bed) {
+			g := simulator.Group{Name: "web", Hooks: tc.had}
+			if tc.tag != "" {
+				g.Tags = map[string]string{"warmscaler/" + tc.tag: tc.value}
+			}
+			if tc.pool {
+				g.Pool = simulator.FixedPool(simulator.PoolStopped, 1)
+			}
+			bed.AWS.AddGroup(g)
+			bed.Start()
+			time.Sleep(time.Second)
+			if diff := cmp.Diff(tc.want, hooksOf(bed, "web")); diff != "" {
+				t.Errorf("hooks (-want +got):\n%s", diff)
+			}
+			if warned(bed, tc.warning) != (tc.warning != "") {
+				t.Errorf("the warnings are %v", bed.Events("HookProblem"))
+			}
+		})
+	}
+}
+
+func TestRepair(t *testing.T) {
+	start := func(bed *testbed.Bed) {
+		for n := range 20 {
+			bed.AWS.AddGroup(simulator.Group{Name: fmt.Sprint("group-", n)})
+		}
+		bed.Start()
+		time.Sleep(time.Minute)
+		bed.AWS.UpdateGroup("group-9", func(g *simulator.Group) { g.Hooks = nil })
+	}
+	repaired := func(bed *testbed.Bed) func() bool { return func() bool { return len(hooksOf(bed, "group-9")) == 1 } }
+
+	onBed(t, "by the sweep, within its budget", func(t *testing.T, bed *testbed.Bed) {
+		start(bed)
+		before := bed.AWS.Calls("DescribeLifecycleHooks")
+		time.Sleep(10 * time.Minute)
+		if calls := bed.AWS.Calls("DescribeLifecycleHooks") - before; !repaired(bed)() || calls > 21 {
+			t.Errorf("after %d calls the hooks are %v", calls, hooksOf(bed, "group-9"))
+		}
+	})
+	onBed(t, "at once when the group moves", func(_ *testing.T, bed *testbed.Bed) {
+		start(bed)
+		bed.AWS.SetDelays(simulator.Delays{Launch: 30 * time.Second})
+		bed.Check(bed.AWS.SetDesired("group-9", 1))
+		bed.Eventually("the hook is back", 11*time.Second, repaired(bed))
+	})
+	onBed(t, "once a denied call is allowed", func(t *testing.T, bed *testbed.Bed) {
+		allow := bed.AWS.Inject(simulator.Fault{Actions: []string{"PutLifecycleHook"}, Effect: simulator.Deny})
+		bed.AWS.AddGroup(simulator.Group{Name: "group-9"})
+		provider := bed.Start()
+		time.Sleep(5 * time.Minute)
+		if !warned(bed, "autoscaling:PutLifecycleHook") || len(bed.Events("HookProblem")) != 1 || bed.AWS.Calls("PutLifecycleHook") > 11 {
+			t.Errorf("%d calls, and the warnings %v", bed.AWS.Calls("PutLifecycleHook"), bed.Events("HookProblem"))
+		}
+		bed.Check(provider.Increase("group-9", 1))
+		allow()
+		bed.Eventually("the hook is there", time.Minute, repaired(bed))
+	})
+}
+
+// held adds a group with one launch and one pool refill waiting on our hook.
+func held(bed *testbed.Bed) *cloud.Client {
+	bed.AWS.AddGroup(simulator.Group{
+		Name: "web", Desired: 1, StartEmpty: true, Pool: simulator.FixedPool(simulator.PoolStopped, 1),
+		Hooks: []simulator.Hook{theirs, launching, terminating},
+	})
+	time.Sleep(10 * time.Second)
+	return cloud.NewSimulated(bed.AWS.HTTPClient(), bed.AWS.Region(), cloud.Options{Log: logrus.New()})
+}
+
+func TestActions(t *testing.T) {
+	onBed(t, "removing our hooks abandons no launch", func(t *testing.T, bed *testbed.Bed) {
+		removed, err := hooks.Remove(t.Context(), held(bed), &nodegroups.Group{Group: cloud.Group{Name: "web"}})
+		bed.Check(err)
+		time.Sleep(10 * time.Second)
+		if len(removed) != 2 || !cmp.Equal(hooksOf(bed, "web"), []simulator.Hook{theirs}) || len(bed.AWS.Departures()) > 0 {
+			t.Errorf("removed %v, left %v, and lost %v", removed, hooksOf(bed, "web"), bed.AWS.Departures())
+		}
+	})
+	onBed(t, "a launching hook stays if its actions cannot be completed", func(t *testing.T, bed *testbed.Bed) {
+		client := held(bed)
+		bed.AWS.Inject(simulator.Fault{Actions: []string{"CompleteLifecycleAction"}, Effect: simulator.Deny})
+		_, err := hooks.Remove(t.Context(), client, &nodegroups.Group{Group: cloud.Group{Name: "web"}})
+		if err == nil || !slices.Contains(hooksOf(bed, "web"), launching) {
+			t.Errorf("got %v, and the hooks %v", err, hooksOf(bed, "web"))
+		}
+	})
+	onBed(t, "only the hook that holds an instance says so", func(t *testing.T, bed *testbed.Bed) {
+		keeper := hooks.NewKeeper(held(bed), nil, nil, logrus.New())
+		id := cloud.InstanceID(bed.AWS.Group("web").IDs(simulator.WarmedPendingWait)[0])
+		for hook, want := range map[string]bool{hooks.Launching: true, hooks.Terminating: false, "missing": false} {
+			if got, err := keeper.Holds(t.Context(), cloud.Action{Group: "web", Hook: hook, Instance: id}); got != want || err != nil {
+				t.Errorf("%s: got %v, %v", hook, got, err)
+			}
+		}
+	})
+}

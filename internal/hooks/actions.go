@@ -19,6 +19,9 @@ const (
 	// beatsAtOnce keeps hundreds of heartbeats from booking the rate limit far
 	// ahead, where they would hold up releases and ignore throttling.
 	beatsAtOnce = 20
+	// probesAtOnce is low, so that while a pool of hundreds warms, most probes
+	// find their answer in memory by the time that their turn comes.
+	probesAtOnce = 4
 	// callTimeout allows for the queue behind hundreds of actions.
 	callTimeout = shortestTimeout
 )
@@ -41,8 +44,7 @@ func (k *Keeper) Keep(a cloud.Action, until time.Time) {
 	}
 	b := k.beats[a.Instance][a.Hook]
 	if b == nil {
-		// The pause spares the heartbeat of an action that is completed at once.
-		b = &beat{action: a, next: time.Now().Add(k.timeoutOf(a) / 100)}
+		b = &beat{action: a, next: time.Now().Add(k.firstBeat(a))}
 		k.beats[a.Instance][a.Hook] = b
 	}
 	b.until = until
@@ -65,6 +67,12 @@ func (k *Keeper) drop(a cloud.Action) {
 // Holds reports whether that hook holds the instance at this moment. It asks by
 // sending a heartbeat, which AWS accepts for no other hook.
 func (k *Keeper) Holds(ctx context.Context, a cloud.Action) (bool, error) {
+	select {
+	case k.probes <- struct{}{}:
+		defer func() { <-k.probes }()
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
 	if k.heldTheOtherWay(a) {
 		return false, nil
 	}
@@ -171,6 +179,9 @@ func (k *Keeper) heartbeat(ctx context.Context, a cloud.Action) error {
 	}
 	return err
 }
+
+// firstBeat is a pause that spares the heartbeat of an action that is completed at once.
+func (k *Keeper) firstBeat(a cloud.Action) time.Duration { return k.timeoutOf(a) / 100 }
 
 // timeoutOf errs short: the hook may have been changed, or not read yet.
 func (k *Keeper) timeoutOf(a cloud.Action) time.Duration {

@@ -21,7 +21,7 @@ func (k *Keeper) Expect(a cloud.Action, until time.Time) {
 		k.beats[a.Instance] = map[string]*beat{}
 	}
 	if k.beats[a.Instance][a.Hook] == nil {
-		k.beats[a.Instance][a.Hook] = &beat{action: a, open: true, next: time.Now().Add(firstBeat + rand.N(firstBeatSpread))}
+		k.beats[a.Instance][a.Hook] = &beat{action: a, open: true, next: time.Now().Add(k.firstBeat(a) + rand.N(firstBeatSpread))}
 	}
 	k.beats[a.Instance][a.Hook].until = until
 }

@@ -4,7 +4,8 @@
 // Warmed:Pending:Wait is the state both of a new pool instance under a launching
 // hook and of a former node under a terminating one, and no listing names the
 // hook. So nobody acts on that state before [Keeper.Holds] has said yes for
-// their hook. A no is not final: the action can lag the listed state.
+// their hook, unless they have seen the instance launch and told [Keeper.Expect].
+// A no is not final: the action can lag the listed state.
 package hooks
 
 import (

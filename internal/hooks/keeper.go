@@ -40,6 +40,7 @@ type Keeper struct {
 	fleet  Fleet
 	events *cluster.Events
 	log    logrus.FieldLogger
+	probes chan struct{}
 
 	mu     sync.Mutex
 	groups map[string]checked
@@ -62,6 +63,7 @@ type checked struct {
 func NewKeeper(client *cloud.Client, fleet Fleet, events *cluster.Events, log logrus.FieldLogger) *Keeper {
 	return &Keeper{
 		cloud: client, fleet: fleet, events: events, log: log,
+		probes: make(chan struct{}, probesAtOnce),
 		groups: map[string]checked{},
 		beats:  map[cloud.InstanceID]map[string]*beat{},
 	}

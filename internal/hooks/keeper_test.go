@@ -139,6 +139,17 @@ func TestActions(t *testing.T) {
 			t.Errorf("removed %v, left %v, and lost %v", removed, hooksOf(bed, "web"), bed.AWS.Departures())
 		}
 	})
+	onBed(t, "nor one that is about to reach the hook", func(t *testing.T, bed *testbed.Bed) {
+		client := held(bed)
+		bed.AWS.SetDelays(simulator.Delays{Launch: 5 * time.Second})
+		bed.Check(bed.AWS.SetDesired("web", 3))
+		time.Sleep(time.Second)
+		bed.AWS.Inject(simulator.Fault{Actions: []string{"DeleteLifecycleHook"}, Latency: 4 * time.Second})
+		_, err := hooks.Remove(t.Context(), client, &nodegroups.Group{Group: cloud.Group{Name: "web"}})
+		if err != nil || len(bed.AWS.Departures()) > 0 {
+			t.Errorf("got %v, and lost %v", err, bed.AWS.Departures())
+		}
+	})
 	onBed(t, "a launching hook stays if its actions cannot be completed", func(t *testing.T, bed *testbed.Bed) {
 		client := held(bed)
 		bed.AWS.Inject(simulator.Fault{Actions: []string{"CompleteLifecycleAction"}, Effect: simulator.Deny})

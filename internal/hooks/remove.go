@@ -5,13 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/nodegroups"
 )
 
-// releaseRounds bounds the chase after instances that keep arriving at a hook.
-const releaseRounds = 5
+// chaseFor bounds the wait for a moment at which no instance is at a launching
+// hook or about to reach it.
+const chaseFor = 40 * time.Second
 
 // Remove takes our hooks off a group and returns their names. The instances that
 // they hold carry on. No Keeper may be running, or it will put them back.
@@ -33,17 +35,26 @@ func Remove(ctx context.Context, client *cloud.Client, g *nodegroups.Group) (rem
 // remove deletes a hook. AWS ends the open actions of a terminating hook with
 // CONTINUE, but those of a launching hook with ABANDON, which terminates.
 func remove(ctx context.Context, client *cloud.Client, group string, hook cloud.Hook) error {
-	for round, again := 0, hook.Transition == cloud.OnLaunch; again && round < releaseRounds; round++ {
-		var err error
-		if again, err = releaseLaunches(ctx, client, group, hook.Name); err != nil {
+	for end := time.Now().Add(chaseFor); hook.Transition == cloud.OnLaunch; {
+		busy, err := releaseLaunches(ctx, client, group, hook.Name)
+		if err != nil {
 			return fmt.Errorf("release the instances that %s holds: %w", hook.Name, err)
+		}
+		if !busy || client.DryRun() || time.Now().After(end) {
+			break
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Second):
 		}
 	}
 	return client.DeleteHook(ctx, group, hook.Name)
 }
 
-// releaseLaunches completes the hook's open actions, and reports whether there were any.
-func releaseLaunches(ctx context.Context, client *cloud.Client, group, hook string) (found bool, err error) {
+// releaseLaunches completes the hook's open actions, and reports whether there
+// were any, or are about to be.
+func releaseLaunches(ctx context.Context, client *cloud.Client, group, hook string) (busy bool, err error) {
 	instances, err := readInstances(cloud.Urgent(ctx), client, group)
 	if err != nil {
 		return false, err
@@ -57,9 +68,9 @@ func releaseLaunches(ctx context.Context, client *cloud.Client, group, hook stri
 		if err != nil && !errors.Is(err, cloud.ErrNoAction) {
 			return false, err
 		}
-		found = found || err == nil
+		busy = busy || err == nil || i.State == cloud.Pending || i.State == "Warmed:Pending"
 	}
-	return found, nil
+	return busy, nil
 }
 
 func readInstances(ctx context.Context, client *cloud.Client, group string) ([]cloud.Instance, error) {

@@ -91,6 +91,44 @@ func TestChartStandalone(t *testing.T) {
 	})
 }
 
+// This is the manual's way from the in-tree provider: a dry run, and then an upgrade.
+func TestChartDryRunChangesNothingUntilItIsUpgraded(t *testing.T) {
+	c := newChartCluster(t)
+	c.Check(c.AWS.SetDesired("cold", 1))
+	c.AwaitNodes(3)
+	r := installChart(t, c, "scaling", "--set=dryRun=true")
+	start := func() *harness.Process {
+		pod := r.podOf("warmscaler")
+		pod.runToEnd("certificate")
+		pod.startWarmscaler()
+		return r.running[len(r.running)-1]
+	}
+	marked := func() bool {
+		return slices.ContainsFunc(c.Nodes(), func(n corev1.Node) bool { return n.Labels["warmscaler/instance-cpu"] != "" })
+	}
+
+	dry := start()
+	dry.Await(func() bool {
+		return strings.Contains(dry.Log(), "PutLifecycleHook") && strings.Contains(dry.Log(), "/api/v1/nodes/")
+	})
+	dry.Stop()
+	if writes := c.AWS.Writes(); len(writes) > 0 || marked() {
+		t.Fatalf("the dry run wrote to AWS (%v) or marked a Node", writes)
+	}
+
+	r.helm("upgrade", "warmscaler", chartDir, "--reset-then-reuse-values", "--set=dryRun=false")
+	replica := start()
+	r.awaitHook("cold", "warmscaler-terminating")
+	r.Eventually("the Node is labelled", testbed.Patience, marked)
+	replica.Stop()
+
+	output, err := r.Run(harness.Binary(t), "uninstall", "--dry-run", harness.DiscoveryFlag)
+	if err != nil || !strings.Contains(output, "Would remove hook warmscaler-terminating") || len(c.AWS.Group("cold").Hooks) == 0 || !marked() {
+		t.Errorf("uninstall --dry-run: %v\n%s", err, output)
+	}
+	r.helm("upgrade", "warmscaler", chartDir, "--reset-then-reuse-values", "--set=mode=standalone,standalone.tlsSecret=tls")
+}
+
 // chartSettings reaches warmscaler by way of the config file.
 const chartSettings = `--set-json=groupSettings=[{"name":"warm","tags":{"warmscaler/settle-time":"1s","warmscaler/prepull-images":"` + chartImage + `"}}]`
 
@@ -179,6 +217,9 @@ func (r *release) liveThrough(caller *testbed.Autoscaler) {
 	grow("warm")
 	if got := r.InstanceOf(r.AwaitPods("db", 1)[0].Spec.NodeName).ID; got != pooled {
 		t.Fatalf("the pod runs on %s, want the warm instance %s", got, pooled)
+	}
+	if caller == nil && harness.Scrape(t, r.addresses["metrics"]).Sum("warmscaler_rpc_duration_seconds", "method=BestOptions") == 0 {
+		t.Error("Cluster Autoscaler did not reach the expander")
 	}
 	r.Create(workload.Deployment("web", 1, workload.Resources{"cpu": "1500m"}))
 	grow("cold")

@@ -100,9 +100,6 @@ func compareResources(g groupFacts, nodes []*corev1.Node) (found findings) {
 func compareLabels(g groupFacts, nodes []*corev1.Node) (found findings) {
 	labels := g.Settings.Template.Labels
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if _, fromEKS := g.Tags["eks:"+key]; fromEKS {
-			continue
-		}
 		if i := slices.IndexFunc(nodes, func(n *corev1.Node) bool { return n.Labels[key] != labels[key] }); i >= 0 {
 			found.add(Warning, templateDiffers, "A tag promises the label %s=%s, which Node %s lacks. A pod that selects it starts nodes that it cannot use.", key, labels[key], nodes[i].Name).
 				fix("Give the kubelet --node-labels=%s=%s, or delete the tag.", key, labels[key])

@@ -41,7 +41,7 @@ func (c Config) stopDeployment(ctx context.Context) error {
 	deployments := c.Client.AppsV1().Deployments(c.Deployment.Namespace)
 	scale, err := deployments.GetScale(ctx, c.Deployment.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		c.Log.Warnf("There is no Deployment %s to stop", c.Deployment)
+		c.Log.WithField("deployment", c.Deployment.String()).Warn("There is no such Deployment to stop")
 		return nil
 	}
 	if err != nil {
@@ -51,7 +51,7 @@ func (c Config) stopDeployment(ctx context.Context) error {
 	if _, err := deployments.UpdateScale(ctx, c.Deployment.Name, scale, metav1.UpdateOptions{}); err != nil {
 		return err
 	}
-	c.Log.Infof("Waiting for the pods of %s to stop", c.Deployment)
+	c.Log.WithField("deployment", c.Deployment.String()).Info("Waiting for the pods to stop")
 	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
 	return poll(ctx, 500*time.Millisecond, func(ctx context.Context) (bool, error) {

@@ -39,10 +39,7 @@ func (r Result) String() string {
 	for _, hook := range r.Hooks {
 		fmt.Fprintf(&out, "%s hook %s from group %s.\n", removed, hook.Name, hook.Group)
 	}
-	fmt.Fprintf(&out, "Groups selected: %d. Hooks removed: %d. Nodes unmarked: %d.\n", r.Groups, len(r.Hooks), len(r.Unmarked))
-	if r.DryRun {
-		out.WriteString("This was a dry run: nothing has changed.\n")
-	}
+	fmt.Fprintf(&out, "%s %d hooks from the %d selected groups, and the marks from %d Nodes.\n", removed, len(r.Hooks), r.Groups, len(r.Unmarked))
 	if len(r.Fenced) > 0 {
 		out.WriteString("\nThese Nodes are in a warm pool, so they stay fenced. Run this again once the pool is deleted or they are in service:\n")
 	}

@@ -96,14 +96,13 @@ func TestRegistrationTaint(t *testing.T) {
 }
 
 func TestPodsThatSlippedOn(t *testing.T) {
-	slipOn := func(w *world, objects ...runtime.Object) string {
+	slipOn := func(w *world, objects ...runtime.Object) {
 		w.pool(simulator.PoolStopped, 0)
 		w.stop()
 		w.prepare(1)
 		w.create(objects...)
 		w.await("pods to slip on", time.Minute, func() bool { return len(w.kubelets.Runs()) > 0 })
 		time.Sleep(time.Second)
-		return w.aws.Group(ci).Warm[0].ID
 	}
 	running := func(w *world) (names []string) {
 		for _, pod := range w.pods(workload.Namespace) {

@@ -1,0 +1,194 @@
+package templates_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/warmscaler/warmscaler/internal/provider"
+	"github.com/warmscaler/warmscaler/internal/settings"
+	"github.com/warmscaler/warmscaler/internal/testbed"
+	"github.com/warmscaler/warmscaler/simulator"
+	"github.com/warmscaler/warmscaler/simulator/nodes"
+)
+
+var templateCalls = []string{"DescribeLaunchTemplateVersions", "DescribeImages", "DescribeInstanceTypes", "DescribeAvailabilityZones"}
+
+func inBed(t *testing.T, scenario func(*testing.T, *testbed.Bed)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { scenario(t, testbed.New(t, testbed.Options{})) })
+}
+
+func following(template string) simulator.TemplateRef {
+	return simulator.TemplateRef{Name: template, Version: "$Latest"}
+}
+
+func TestChangedLaunchSettingsShowWithinTwoMinutes(t *testing.T) {
+	inBed(t, func(t *testing.T, bed *testbed.Bed) {
+		for _, name := range []string{"latest", "chosen", "pinned"} {
+			bed.AWS.AddLaunchTemplate(name, launchSpec{})
+		}
+		bed.AWS.SetImageAlias("/ami", simulator.ImageAL2023)
+		bed.AWS.AddGroup(simulator.Group{Name: "latest", LaunchTemplate: following("latest")})
+		bed.AWS.AddGroup(simulator.Group{Name: "chosen", LaunchTemplate: simulator.TemplateRef{Name: "chosen"}})
+		bed.AWS.AddGroup(simulator.Group{Name: "pinned", LaunchTemplate: simulator.TemplateRef{Name: "pinned", Version: "1"}})
+		bed.AWS.AddGroup(simulator.Group{Name: "alias", Spec: &launchSpec{ImageID: "resolve:ssm:/ami"}})
+		replica := bed.Start()
+
+		for _, name := range []string{"latest", "chosen", "pinned"} {
+			bed.AWS.AddLaunchTemplate(name, launchSpec{BlockDevices: simulator.RootVolume(80)})
+			bed.AWS.AddLaunchTemplate(name, launchSpec{BlockDevices: simulator.RootVolume(300)})
+			bed.AWS.SetDefaultVersion(name, 2)
+		}
+		bed.AWS.SetImageAlias("/ami", simulator.ImageAL2)
+		time.Sleep(2 * time.Minute)
+		for group, want := range map[string]string{"latest": "288764809146", "chosen": "76163928346", "pinned": "18181869946", "alias": "18242267924"} {
+			checkAllocatable(t, replica.Template(group), resources{storage: want})
+		}
+	})
+}
+
+func TestTheLastGoodTemplateOutlastsAnOutage(t *testing.T) {
+	inBed(t, func(t *testing.T, bed *testbed.Bed) {
+		bed.AWS.AddLaunchTemplate("lt", launchSpec{})
+		bed.AWS.AddGroup(simulator.Group{Name: "g", LaunchTemplate: following("lt")})
+		replica := bed.Start()
+
+		end := bed.AWS.Inject(simulator.Fault{Service: simulator.EC2, Latency: time.Hour})
+		bed.AWS.AddLaunchTemplate("lt", launchSpec{InstanceType: "m5.2xlarge"})
+		bed.AWS.UpdateGroup("g", func(g *simulator.Group) { g.LaunchTemplate.Version = "2" })
+		time.Sleep(10 * time.Minute)
+		checkAllocatable(t, replica.Template("g"), resources{"cpu": "1930m"})
+		if current := replica.Metrics().Sum("warmscaler_template_current"); current != 0 || len(bed.Events("TemplateFailed")) == 0 {
+			t.Errorf("current = %v with %d Events; want 0 and an Event", current, len(bed.Events("TemplateFailed")))
+		}
+
+		end()
+		time.Sleep(2 * time.Minute)
+		checkAllocatable(t, replica.Template("g"), resources{"cpu": "7910m"})
+	})
+}
+
+func TestManyGroupsShareTheirLookups(t *testing.T) {
+	for groups, perSecond := range map[int]float64{20: 0.04, 500: 0.2} {
+		inBed(t, func(t *testing.T, bed *testbed.Bed) {
+			for i := range groups {
+				bed.AWS.AddGroup(simulator.Group{Name: fmt.Sprint("g", i), Spec: &launchSpec{}})
+			}
+			replica := bed.Start()
+			if ready, calls := replica.Metrics().Sum("warmscaler_template_current"), bed.AWS.Calls(templateCalls...); int(ready) != groups || calls > 10 {
+				t.Errorf("%v of %d templates at start-up, after %d calls; want all, after at most 10", ready, groups, calls)
+			}
+			const rest = 2 * time.Minute
+			before := bed.AWS.Calls(templateCalls...)
+			time.Sleep(rest)
+			if rate := float64(bed.AWS.Calls(templateCalls...)-before) / rest.Seconds(); rate > perSecond {
+				t.Errorf("%d groups at rest make %.3f calls a second, want at most %v", groups, rate, perSecond)
+			}
+		})
+	}
+}
+
+// https://github.com/kubernetes/autoscaler/issues/6452
+func TestARemovedTaintLeavesTheTemplate(t *testing.T) {
+	inBed(t, func(t *testing.T, bed *testbed.Bed) {
+		const tag = settings.TemplatePrefix + "taint/hold"
+		bed.Fleet.Configure("g", func(m *nodes.Machine) { m.Taints = taints("hold") })
+		bed.AWS.AddGroup(simulator.Group{Name: "g", Desired: 1, Tags: labels{tag: "yes:NoSchedule"}})
+		replica := bed.Start()
+		time.Sleep(7 * time.Minute)
+		checkTaints(t, replica.Template("g"), "hold=yes:NoSchedule")
+
+		bed.Check(replica.Delete("g", &bed.Nodes()[0]))
+		bed.AWS.UpdateGroup("g", func(g *simulator.Group) { delete(g.Tags, tag) })
+		time.Sleep(time.Minute)
+		checkTaints(t, replica.Template("g"))
+	})
+}
+
+// https://github.com/kubernetes/autoscaler/issues/5297
+func TestTheConfigFileStandsInForTags(t *testing.T) {
+	inBed(t, func(t *testing.T, bed *testbed.Bed) {
+		tags, want := labels{settings.TemplatePrefix + "label/l0": "tag"}, labels{}
+		for i := range 44 {
+			tags[fmt.Sprint("cost-centre-", i)] = "x"
+		}
+		entries := []string{settings.TemplatePrefix + "taint/a: NoSchedule", settings.TemplatePrefix + "taint/b: NoExecute"}
+		for i := range 8 {
+			entries, want[fmt.Sprint("l", i)] = append(entries, fmt.Sprintf("%slabel/l%d: file", settings.TemplatePrefix, i)), "file"
+		}
+		file, err := settings.ParseFile([]byte("groups: [{name: 'g*', tags: {" + strings.Join(entries, ", ") + "}}]"))
+		bed.Check(err)
+		bed.AWS.AddGroup(simulator.Group{Name: "g", Tags: tags})
+		node := bed.Start(func(c *provider.Config) { c.Settings = file }).Template("g")
+		checkLabels(t, node, want)
+		checkTaints(t, node, "a:NoSchedule", "b:NoExecute")
+	})
+}
+
+func TestRealNodesGetEveryLabelOfTheTemplate(t *testing.T) {
+	inBed(t, func(t *testing.T, bed *testbed.Bed) {
+		bed.AWS.AddGroup(simulator.Group{Name: "g", Spec: &launchSpec{InstanceType: "g4dn.xlarge"}})
+		replica := bed.Start()
+		want := replica.Template("g").Labels
+		delete(want, "kubernetes.io/hostname")
+		bed.Check(replica.Increase("g", 1))
+		bed.AwaitNodes(1)
+		time.Sleep(time.Second)
+		checkLabels(t, &bed.Nodes()[0], want)
+	})
+}
+
+// https://github.com/2i2c-org/infrastructure/pull/6215
+func TestTheAcceleratorLabelLastsWhileGPUsAreAwaited(t *testing.T) {
+	const accelerator = "k8s.amazonaws.com/accelerator"
+	for gpuAfter, goneAfter := range map[time.Duration]time.Duration{90 * time.Second: 20 * time.Second, time.Hour: 10 * time.Minute} {
+		inBed(t, func(t *testing.T, bed *testbed.Bed) {
+			bed.Fleet.Configure("g", func(m *nodes.Machine) { m.GPUAfter = gpuAfter })
+			bed.AWS.AddGroup(simulator.Group{Name: "g", Spec: &launchSpec{InstanceType: "g4dn.xlarge"}})
+			replica := bed.Start()
+			bed.Check(replica.Increase("g", 1))
+			checkLabels(t, &bed.AwaitNodes(1)[0], labels{accelerator: "nvidia-tesla-t4"})
+			time.Sleep(80 * time.Second)
+			checkLabels(t, &bed.Nodes()[0], labels{accelerator: "nvidia-tesla-t4"})
+			checkAllocatable(t, replica.Template("g"), resources{gpu: "1"})
+			time.Sleep(goneAfter)
+			checkLabels(t, &bed.Nodes()[0], labels{accelerator: absent})
+		})
+	}
+}
+
+func TestUserDataIsNeitherLoggedNorStored(t *testing.T) {
+	inBed(t, func(t *testing.T, bed *testbed.Bed) {
+		bed.AWS.AddGroup(simulator.Group{Name: "g", Desired: 1, Spec: &launchSpec{UserData: nodeConfig + "spec: {kubelet: hunter2}"}})
+		replica := bed.Start()
+		time.Sleep(time.Minute)
+		said := []string{fmt.Sprint(bed.Events(""), records(t, bed), replica.Metrics())}
+		for _, entry := range replica.Log.AllEntries() {
+			said = append(said, fmt.Sprint(entry.Message, entry.Data))
+		}
+		if len(bed.Events("TemplateLeftUnknown")) == 0 || slices.ContainsFunc(said, func(s string) bool { return strings.Contains(s, "hunter2") }) {
+			t.Errorf("want an Event, and no secret, in %q", said)
+		}
+	})
+}
+
+func BenchmarkRead(b *testing.B) {
+	for name, spec := range map[string]launchSpec{
+		"one type":   {},
+		"every type": {Requirements: &simulator.Requirements{VCPUs: simulator.Range{Min: 1}}},
+	} {
+		b.Run("500 groups, "+name, func(b *testing.B) {
+			a := newAccount(b)
+			for i := range 500 {
+				a.AddGroup(simulator.Group{Name: fmt.Sprint("g", i), Spec: &spec})
+			}
+			for b.Loop() {
+				b.ReportMetric(float64(len(a.read("g0").InstanceTypes)), "types")
+			}
+		})
+	}
+}

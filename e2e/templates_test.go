@@ -51,7 +51,7 @@ const keepNodes = "--scale-down-unneeded-time=1h"
 
 // https://github.com/kubernetes/autoscaler/pull/7841
 func TestDaemonSetsSplitByMachineSize(t *testing.T) {
-	c := clusterOfGroups(t, groupOfType("small", "m5.xlarge"), groupOfType("large", "m5.8xlarge"))
+	c := clusterOfGroups(t, groupOfType("small", "m5.xlarge"), groupOfType("large", "c6i.8xlarge"))
 	for cpu, operator := range map[string]corev1.NodeSelectorOperator{"1": corev1.NodeSelectorOpLt, "10": corev1.NodeSelectorOpGt} {
 		agent := workload.DaemonSet("agent-"+cpu, workload.Resources{"cpu": cpu})
 		agent.Spec.Template.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
@@ -100,14 +100,20 @@ func TestDiskAndZoneNeedNoTags(t *testing.T) {
 // https://github.com/kubernetes/autoscaler/issues/1676
 func TestEmptyGroupsBalanceWithOneThatHasANode(t *testing.T) {
 	c := clusterOfGroups(t)
+	c.Fleet.Configure("", func(m *nodes.Machine) {
+		// Real EKS nodes have these too, and balancing compares every label.
+		m.Labels["beta.kubernetes.io/os"], m.Labels["beta.kubernetes.io/arch"] = "linux", "amd64"
+		m.Labels[corev1.LabelInstanceType], m.Labels["k8s.io/cloud-provider-aws"] = m.Instance.Type, "0123abcd"
+		m.Labels[corev1.LabelFailureDomainBetaRegion], m.Labels[corev1.LabelFailureDomainBetaZone] = "us-east-1", m.Instance.Zone
+	})
 	for zone, desired := range map[string]int{"a": 1, "b": 0, "c": 0} {
 		g := groupOfType(zone, "m5.4xlarge")
 		g.Zones, g.Desired = []string{"us-east-1" + zone}, desired
 		c.AWS.AddGroup(g)
 	}
+	c.AwaitNodes(1)
 	w := c.StartWarmscaler()
 	// Cluster Autoscaler copies a Node, in place of the template, once it has been Ready for a minute.
-	c.AwaitNodes(1)
 	time.Sleep(time.Minute)
 	c.Create(workload.Deployment("app", 7, workload.Resources{"cpu": "10"}))
 	c.Eventually("all pods exist", testbed.Patience, func() bool { return len(c.Pods("app")) == 7 })

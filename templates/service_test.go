@@ -2,6 +2,7 @@ package templates_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -134,7 +135,10 @@ func TestRealNodesGetEveryLabelOfTheTemplate(t *testing.T) {
 		bed.AWS.AddGroup(simulator.Group{Name: "g", Spec: &launchSpec{InstanceType: "g4dn.xlarge"}})
 		replica := bed.Start()
 		want := replica.Template("g").Labels
-		delete(want, "kubernetes.io/hostname")
+		// Simulated kubelets leave out the deprecated labels that real ones still set.
+		maps.DeleteFunc(want, func(key, _ string) bool {
+			return key == "kubernetes.io/hostname" || strings.Contains(key, "beta.kubernetes.io/")
+		})
 		bed.Check(replica.Increase("g", 1))
 		bed.AwaitNodes(1)
 		time.Sleep(time.Second)

@@ -120,7 +120,7 @@ func (s *Service) editsFor(node *corev1.Node) (edits []nodemarks.Edit, recheck t
 		return []nodemarks.Edit{release}, 0
 	}
 	// A label that the node sets itself is also the one on its template.
-	own := nodemarks.Unmarked(node).Labels
+	own := unmarked(node).Labels
 	labels := instanceLabels(g.Settings.Template.InstanceLabelPrefix, t)
 	maps.DeleteFunc(labels, func(key, _ string) bool { _, ok := own[key]; return ok })
 	edits = []nodemarks.Edit{nodemarks.Set(nodemarks.Templates, nodemarks.Marks{Labels: labels})}

@@ -109,7 +109,7 @@ func (l *learner) sight(g *nodegroups.Group, p *plan) []sighting {
 			continue
 		}
 		if i := slices.IndexFunc(p.machines, func(m machine) bool { return m.launched(instance) }); i >= 0 {
-			byMachine[i] = append(byMachine[i], nodemarks.Unmarked(node))
+			byMachine[i] = append(byMachine[i], unmarked(node))
 		}
 	}
 	var seen []sighting
@@ -117,6 +117,13 @@ func (l *learner) sight(g *nodegroups.Group, p *plan) []sighting {
 		seen = append(seen, sighting{p.derive(p.machines[i]), nodes})
 	}
 	return seen
+}
+
+// unmarked is [nodemarks.Unmarked], but shares the status, which is the bulk of a Node.
+func unmarked(node *corev1.Node) *corev1.Node {
+	bare := nodemarks.Unmarked(&corev1.Node{ObjectMeta: node.ObjectMeta, Spec: node.Spec})
+	bare.Status = node.Status
+	return bare
 }
 
 func inPool(node *corev1.Node) bool {

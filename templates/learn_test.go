@@ -105,6 +105,26 @@ func TestWhichLabelsAndTaintsAreLearned(t *testing.T) {
 	}
 }
 
+func TestWhichDevicesAreLearned(t *testing.T) {
+	for reported, want := range map[corev1.ResourceName]resources{
+		gpu:             {gpu: "4"},
+		gpu + ".shared": {gpu: absent, gpu + ".shared": "4"},
+	} {
+		inBed(t, func(t *testing.T, bed *testbed.Bed) {
+			bed.Fleet.Configure("g", func(m *nodes.Machine) {
+				for _, list := range []corev1.ResourceList{m.Capacity, m.Allocatable} {
+					delete(list, gpu)
+					list[reported] = resource.MustParse("4")
+				}
+			})
+			bed.AWS.AddGroup(simulator.Group{Name: "g", Desired: 1, Spec: &launchSpec{InstanceType: "g4dn.xlarge"}})
+			replica := bed.Start()
+			time.Sleep(time.Minute)
+			checkAllocatable(t, replica.Template("g"), want)
+		})
+	}
+}
+
 // The key and the value are what version 1 stored, and must be understood for ever.
 func TestRecordFormat(t *testing.T) {
 	inBed(t, func(t *testing.T, bed *testbed.Bed) {

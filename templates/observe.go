@@ -44,6 +44,12 @@ type marks struct {
 }
 
 func (e *estimate) applyObserved(o observation) {
+	// A device that Nodes have not reported may only be slow to appear, unless they report it under another name.
+	renamed := slices.ContainsFunc(slices.Collect(maps.Keys(o.Capacity)), func(name corev1.ResourceName) bool { return strings.HasPrefix(string(name), "nvidia.com/") })
+	maps.DeleteFunc(e.resources, func(name corev1.ResourceName, r Resource) bool {
+		_, seen := o.Capacity[name]
+		return !seen && (r.Capacity.IsZero() || renamed && name == cluster.GPUResource)
+	})
 	for name, capacity := range o.Capacity {
 		derived := e.resources[name]
 		e.offer(name, capacity, FromNodes)
@@ -121,11 +127,12 @@ func settled(node *corev1.Node) bool {
 // which our own marks have been taken. e is their derived estimate.
 func (e *estimate) observeMarks(m marks, nodes []*corev1.Node) marks {
 	old := slices.DeleteFunc(slices.Clone(nodes), func(n *corev1.Node) bool { return !settled(n) })
+	young := slices.DeleteFunc(slices.Clone(old), func(n *corev1.Node) bool { return time.Since(n.CreationTimestamp.Time) > youth })
 	// Where user data hides the kubelet's flags, any Node's word is better than none.
 	// Elsewhere it takes two young ones, so that a label set by hand is not promised.
 	opaque, witnesses := e.launch.boot.Opaque, nodes
 	if !opaque {
-		witnesses = slices.DeleteFunc(slices.Clone(old), func(n *corev1.Node) bool { return time.Since(n.CreationTimestamp.Time) > youth })
+		witnesses = young
 	}
 	next := marks{Labels: map[string]string{}, Taints: m.Taints, Lifted: m.Lifted}
 	maps.Copy(next.Labels, m.Labels)
@@ -137,14 +144,19 @@ func (e *estimate) observeMarks(m marks, nodes []*corev1.Node) marks {
 		return slices.ContainsFunc(old, differs) || slices.ContainsFunc(witnesses, differs) || !e.canLearn(key, value, nodes[0])
 	})
 	if len(old) > 0 {
-		next.Taints, next.Lifted = e.observeTaints(old)
+		candidates := m.Taints
+		if opaque && len(young) > 0 {
+			candidates = young[0].Spec.Taints
+		}
+		next.Taints, next.Lifted = e.observeTaints(candidates, old)
 	}
 	return next
 }
 
-// observeTaints adds taints only where user data hides them. A wrong one would
-// keep the group from growing, and so from ever showing that it is wrong.
-func (e *estimate) observeTaints(nodes []*corev1.Node) (added []corev1.Taint, lifted []string) {
+// observeTaints keeps the candidates that all Nodes have. Only a young Node
+// whose user data hides its taints proposes new ones: a wrong taint would keep
+// the group from growing, and so from ever showing that it is wrong.
+func (e *estimate) observeTaints(candidates []corev1.Taint, nodes []*corev1.Node) (added []corev1.Taint, lifted []string) {
 	counts := map[string]int{}
 	for _, node := range nodes {
 		for _, taint := range node.Spec.Taints {
@@ -156,10 +168,10 @@ func (e *estimate) observeTaints(nodes []*corev1.Node) (added []corev1.Taint, li
 			lifted = append(lifted, id)
 		}
 	}
-	for _, taint := range nodes[0].Spec.Taints {
+	for _, taint := range candidates {
 		_, derived := e.taints[taintID(taint)]
 		stated := slices.ContainsFunc(e.plan.overrides.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
-		if e.launch.boot.Opaque && counts[taintID(taint)] == len(nodes) && !derived && !stated && !passingTaints.MatchString(taint.Key) {
+		if counts[taintID(taint)] == len(nodes) && !derived && !stated && !passingTaints.MatchString(taint.Key) {
 			added = append(added, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
 		}
 	}

@@ -57,13 +57,14 @@ func (m machine) launched(i cloud.Instance) bool {
 type planner struct {
 	*catalog
 	plan
+	added   map[machine]bool
 	pending bool
 	err     error
 }
 
 // planFor returns errPending if the catalog needs another round first.
 func (c *catalog) planFor(g *nodegroups.Group) (*plan, error) {
-	p := &planner{catalog: c, plan: plan{
+	p := &planner{catalog: c, added: map[machine]bool{}, plan: plan{
 		group: g.Name, region: c.aws.Region(), zones: g.Zones, zoneIDs: g.ZoneIDs, split: g.Settings.SplitZones && g.NotSplit == "",
 		market:     g.Launch.Market,
 		hibernated: g.WarmPool != nil && g.WarmPool.State == cloud.WarmedHibernated,
@@ -174,7 +175,7 @@ func (p *planner) withImage(l *launch, override string) machine {
 	const consequence = "the OS family and disk size rest on the launch settings alone"
 	if cloud.IsImageAlias(m.imageID) && m.imageID == l.Image {
 		p.aliasUsers[m.imageID] = l.Template
-		if id, err := p.aliases.get(m.imageID); p.wants("image alias "+m.imageID, err, consequence) {
+		if id, err := p.aliases.get(m.imageID); p.wants("image alias "+m.imageID+", which takes ssm:GetParameters", err, consequence) {
 			m.imageID = *id
 		}
 	}
@@ -213,8 +214,8 @@ func (p *planner) addMachine(m machine, name string) {
 	m.InstanceType, err = p.types.get(name)
 	switch {
 	case err == nil:
-		if !slices.Contains(p.machines, m) {
-			p.machines = append(p.machines, m)
+		if !p.added[m] {
+			p.added[m], p.machines = true, append(p.machines, m)
 		}
 	case errors.Is(err, cloud.ErrNotFound):
 		p.wants("instance type "+name, err, "it is taken to be one that cannot launch here")

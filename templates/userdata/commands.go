@@ -78,6 +78,8 @@ func (sh *shell) run(args []string, environment map[string]string) {
 		// What these do is known from the files that they read.
 	case script != "":
 		sh.runScript(script)
+	case slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, bootstrapPath+" ") }) && name != "echo":
+		sh.obscure("bootstrap.sh is called through another command, so its options were left out.")
 	}
 }
 

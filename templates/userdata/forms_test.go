@@ -28,6 +28,7 @@ B64_CLUSTER_CA=$(cat /ca)
 	{"two different calls", "#!/bin/bash\nif x; then /etc/eks/bootstrap.sh demo --kubelet-extra-args --node-labels=a=1; else /etc/eks/bootstrap.sh demo; fi",
 		"bootstrap.sh pods:? unknown"},
 	{"comments and uncalled functions", script + "\n# /etc/eks/bootstrap.sh demo --use-max-pods false\nold() { /etc/eks/bootstrap.sh demo --local-disks raid0; }", "bootstrap.sh"},
+	{"a call inside a string", "#!/bin/bash\nsu -c '/etc/eks/bootstrap.sh demo --use-max-pods false'", "unknown"},
 	{"called function", "#!/bin/bash\njoin() { sudo /etc/eks/bootstrap.sh demo --kubelet-extra-args \"--node-labels=role=$1\"; }\njoin web", "bootstrap.sh role=web"},
 	{"exported defaults", "#!/bin/bash\nexport KUBELET_EXTRA_ARGS=--max-pods=${PODS:-40}\nUSE_MAX_PODS=false\nLOCAL_DISKS=raid10 /etc/eks/bootstrap.sh demo",
 		"bootstrap.sh pods:40 nvme:kubelet nvme:images mirrored"},
@@ -101,5 +102,5 @@ $Team = 'data'
 & $EKSBootstrapScriptFile -EKSClusterName demo -KubeletExtraArgs $Extra 3>&1 4>&1 5>&1 6>&1
 </powershell>`, "PowerShell team=data os=windows:NoSchedule unknown"},
 	{"kOps", "#!/bin/bash\ncat > conf/kube_env.yaml << '__EOF_KUBE_ENV'\nInstanceGroupName: nodes\n__EOF_KUBE_ENV\n", "kOps"},
-	{"something else", "#!/bin/bash\nkubeadm join --token secret", ""},
+	{"something else", "#!/bin/bash\nkubeadm join --token secret", "unknown"},
 }

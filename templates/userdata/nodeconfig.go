@@ -54,7 +54,7 @@ func (r *reader) readNodeConfigs(text string) {
 	if !ok {
 		r.obscure("A NodeConfig in the user data is not valid YAML or has a field of the wrong type; some of it was not read.")
 	}
-	r.nodeConfigs = append(r.nodeConfigs, slices.DeleteFunc(configs, func(c nodeConfig) bool { return c.Kind != "NodeConfig" })...)
+	r.nodeConfigs = append(r.nodeConfigs, slices.DeleteFunc(configs, func(c nodeConfig) bool { return !strings.EqualFold(c.Kind, "NodeConfig") })...)
 }
 
 // applyNodeConfigs merges as nodeadm does: flags add up, and later values win.

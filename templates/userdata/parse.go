@@ -47,6 +47,9 @@ func Parse(encoded string) Settings {
 	}
 	r.read(data, 0)
 	r.finish()
+	if r.Form == "" && len(r.Unknown) == 0 && len(data) > 0 {
+		r.leaveOut("No known way of starting the kubelet was found in the user data, so it adds no labels, taints or limits.")
+	}
 	if r.room < 0 {
 		var refused Settings
 		refused.obscure("The user data unpacks to more than 1 MiB, so it was not read.")
@@ -65,7 +68,7 @@ func (r *reader) finish() {
 var (
 	mimeHeader     = regexp.MustCompile(`(?i)^(content-type|mime-version):`)
 	powerShellTag  = regexp.MustCompile(`(?i)<powershell>`)
-	nodeConfigKind = regexp.MustCompile(`kind["']?\s*:\s*["']?NodeConfig`)
+	nodeConfigKind = regexp.MustCompile(`kind["']?\s*:\s*["']?(?i:NodeConfig)`)
 	tomlSettings   = regexp.MustCompile(`(?m)^\s*\[?\s*["']?settings["']?\s*[.\]=]`)
 	kopsMarker     = regexp.MustCompile(`__EOF_KUBE_ENV|(?m)^InstanceGroupName:`)
 )

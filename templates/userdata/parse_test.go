@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
+	"flag"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -156,15 +158,39 @@ func FuzzParse(f *testing.F) {
 	for _, form := range forms {
 		f.Add(form.text)
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		s := parse(text)
-		if got := describe(s); !known(got) || strings.Contains(got, unknowableInYAML) {
-			t.Errorf("an unknown value got through: %q", got)
+	f.Fuzz(checkAnyInput)
+}
+
+func checkAnyInput(t *testing.T, text string) {
+	t.Helper()
+	s := parse(text)
+	if got := describe(s); !known(got) || strings.Contains(got, unknowableInYAML) {
+		t.Errorf("%q: an unknown value got through: %q", text, got)
+	}
+	if s.MaxPodsExpression != nil && s.MaxPodsExpression.Eval(3, 10, 29) < 1 {
+		t.Errorf("%q: an expression gave no pods", text)
+	}
+}
+
+var mutations = flag.Int("mutations", 3000, "how many spliced inputs TestSplicedForms tries")
+
+// TestSplicedForms is a seeded stand-in for the fuzzer, quick enough for every run.
+func TestSplicedForms(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // The run must be repeatable.
+	span := func(text string) (from, to int) {
+		from = random.IntN(len(text) + 1)
+		return from, min(from+random.IntN(12), len(text))
+	}
+	for range *mutations {
+		text := forms[random.IntN(len(forms))].text
+		for range 1 + random.IntN(4) {
+			donor := forms[random.IntN(len(forms))].text
+			from, to := span(text)
+			start, end := span(donor)
+			text = text[:from] + donor[start:end] + text[to:]
 		}
-		if s.MaxPodsExpression != nil && s.MaxPodsExpression.Eval(3, 10, 29) < 1 {
-			t.Error("an expression gave no pods")
-		}
-	})
+		checkAnyInput(t, text)
+	}
 }
 
 func BenchmarkParse(b *testing.B) {

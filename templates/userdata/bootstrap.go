@@ -79,10 +79,10 @@ func (sh *shell) callBootstrap(args []string, environment map[string]string) {
 // finish applies what the scripts have left behind.
 func (sh *shell) finish() {
 	if env, ok := sh.files[eksctlEnv]; ok && len(sh.calls) == 0 {
-		sh.calls = append(sh.calls, eksctlCall(env))
+		sh.calls = append(sh.calls, eksctlCall(string(env)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(sh.files)) {
-		content := sh.files[name]
+		content := string(sh.files[name])
 		switch {
 		case nodeConfigKind.MatchString(content) && !strings.HasPrefix(content, "#!") && (strings.HasPrefix(name, nodeadmDir) || sh.nodeadmReads(name)):
 			sh.readNodeConfigs(content)
@@ -106,7 +106,7 @@ func (sh *shell) applyBootstrap() {
 		return
 	}
 	if text, ok := sh.files[eksctlConfig]; ok {
-		configs, valid := decodeYAML[kubeletConfig](text)
+		configs, valid := decodeYAML[kubeletConfig](string(text))
 		if !valid {
 			sh.obscure("eksctl's extra kubelet config is not valid; some of it was not read.")
 		}

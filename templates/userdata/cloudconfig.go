@@ -45,7 +45,7 @@ func (r *reader) readCloudConfig(text string) {
 				r.obscure("A file in the user data's cloud-config is damaged, so it was not read.")
 				continue
 			}
-			r.shell.files[file.Path] = content
+			r.shell.files[file.Path] = []byte(content)
 		}
 		for _, commands := range [][]command{config.BootCommands, config.Commands} {
 			var script strings.Builder

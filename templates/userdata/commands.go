@@ -60,7 +60,7 @@ func (sh *shell) run(args []string, environment map[string]string) {
 			environment[strconv.Itoa(i+1)] = arg
 		}
 		sh.within(environment, func() { sh.statement(sh.functions[args[0]]) })
-	case args[0] == bootstrapPath || name == "bootstrap.sh" && script == "" && !path.IsAbs(args[0]):
+	case args[0] == bootstrapPath || name == "bootstrap.sh" && script == nil && !path.IsAbs(args[0]):
 		sh.callBootstrap(args[1:], environment)
 	case name == "nodeadm":
 		sh.nodeadmArgs = strings.Join(args, " ")
@@ -76,8 +76,8 @@ func (sh *shell) run(args []string, environment map[string]string) {
 		sh.editBootstrap(strings.Join(args, " "))
 	case strings.HasPrefix(args[0], eksctlScripts):
 		// What these do is known from the files that they read.
-	case script != "":
-		sh.runScript(script)
+	case script != nil:
+		sh.runScript(string(script))
 	case slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, bootstrapPath+" ") }) && name != "echo":
 		sh.obscure("bootstrap.sh is called through another command, so its options were left out.")
 	}
@@ -85,7 +85,7 @@ func (sh *shell) run(args []string, environment map[string]string) {
 
 func (sh *shell) sourceFile(name string) {
 	if script, ok := sh.files[name]; ok {
-		sh.source(script)
+		sh.source(string(script))
 	} else {
 		sh.variables[foreignVariables] = unknowable
 	}
@@ -109,17 +109,17 @@ func (sh *shell) noteWrites(args []string, redirects []*syntax.Redirect) {
 			target, appending = sh.expand(r.Word), r.Op == syntax.AppOut
 		}
 	}
-	if target == "" {
+	if target == "" || !known(target) {
 		return
 	}
 	sh.noteSideEffects([]string{"tee", target})
 	if sh.doubt > 0 {
 		content = unknowable
 	}
-	if appending {
-		content = sh.spend(sh.files[target]) + content
+	if !appending {
+		delete(sh.files, target)
 	}
-	sh.files[target] = content
+	sh.files[target] = append(sh.files[target], content...)
 }
 
 // noteSideEffects spots commands that change the Node in ways that cannot be worked out.

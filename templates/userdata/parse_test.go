@@ -140,6 +140,7 @@ func TestTooMuchIsRefused(t *testing.T) {
 var runaways = map[string]string{
 	"nested shell": "#!/bin/sh\n" + strings.Repeat("$(", 400_000),
 	"recursion":    "#!/bin/sh\nf() { f; f; }; f",
+	"self-running": "#!/bin/sh\necho '/x; /x' > /x; /x",
 	"doubling":     "#!/bin/sh\na=xx\n" + strings.Repeat("a=$a$a\n", 80),
 	"nested YAML":  nodeConfigHead + "spec: " + strings.Repeat("[", 900_000),
 	"nested TOML":  "[settings]\na = " + strings.Repeat("[", 900_000),

@@ -11,8 +11,9 @@ import (
 
 const (
 	// maxSteps and maxDepth bound the following of functions and of files that call each other.
-	maxSteps = 100_000
-	maxDepth = 200
+	maxSteps     = 100_000
+	maxDepth     = 200
+	stepsPerFile = 100
 )
 
 // shell follows scripts as far as their text alone decides what they do. It
@@ -20,7 +21,7 @@ const (
 type shell struct {
 	*reader
 	scope
-	files map[string]string
+	files map[string][]byte
 
 	// doubt counts the enclosing branches and loops, which may or may not run.
 	doubt        int
@@ -40,7 +41,7 @@ type scope struct {
 	functions map[string]*syntax.Stmt
 }
 
-func newShell(r *reader) *shell { return &shell{reader: r, files: map[string]string{}} }
+func newShell(r *reader) *shell { return &shell{reader: r, files: map[string][]byte{}} }
 
 // runScript follows a script in a process of its own, which inherits what is exported.
 func (sh *shell) runScript(text string) {
@@ -56,7 +57,7 @@ func (sh *shell) runScript(text string) {
 
 // source follows a script in the current scope.
 func (sh *shell) source(text string) {
-	if !sh.step() {
+	if sh.steps += stepsPerFile; !sh.step() {
 		return
 	}
 	if sh.depth > 0 {
@@ -75,7 +76,7 @@ func (sh *shell) source(text string) {
 }
 
 func (sh *shell) step() bool {
-	if sh.steps++; sh.steps > maxSteps || sh.depth > maxDepth {
+	if sh.steps++; sh.steps > maxSteps || sh.expanded > maxExpansion || sh.depth > maxDepth {
 		sh.obscure("A script in the user data is too intricate to follow to its end.")
 		return false
 	}

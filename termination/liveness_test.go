@@ -143,6 +143,25 @@ func TestBlockedNodesDelayNoOther(t *testing.T) {
 	})
 }
 
+func TestTwoHundredHoldsWaitForNoLimitOfOurs(t *testing.T) {
+	const n = 200
+	simulate(t, setup{group: simulator.Group{Desired: n}}, func(w *world) {
+		w.AWS.Inject(simulator.Fault{Latency: 30 * time.Millisecond})
+		var detaches []func()
+		for _, id := range w.AWS.Group(group).IDs(simulator.InService) {
+			detaches = append(detaches, w.leak(w.host(id), id, workload.EBSDriver))
+		}
+		w.Check(w.AWS.SetDesired(group, 0))
+		w.within(seen, "all are held", func() bool { return w.metric("warmscaler_termination_holds") == n })
+		time.Sleep(5 * time.Second)
+		for _, detach := range detaches {
+			detach()
+		}
+		time.Sleep(time.Second)
+		w.counted("clean", n)
+	})
+}
+
 func TestHeldInstancesAreNoCapacity(t *testing.T) {
 	simulate(t, setup{group: simulator.Group{Desired: 6}, switches: simulator.Switches{StaleReads: 2 * time.Second}}, func(w *world) {
 		leaving := w.AWS.Group(group).IDs(simulator.InService)[:4]

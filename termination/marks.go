@@ -176,7 +176,8 @@ func (f *facts) keepsNode() bool {
 	case f.drainsOnDelete():
 		return true
 	case !f.hasVolumes:
-		return false
+		// Taking it off can wait until after the release, which it would delay.
+		return f.held && f.hasFinalizer()
 	case f.departure != nil || !f.listed() || f.state.Terminating():
 		return true
 	default:

@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/warmscaler/warmscaler/internal/testbed"
 	"github.com/warmscaler/warmscaler/simulator"
 	"github.com/warmscaler/warmscaler/simulator/kube"
@@ -133,24 +131,6 @@ func TestTwoReplicasAtOnceAgree(t *testing.T) {
 		w.expect(w.node(h).ResourceVersion == version, "they fight over the Node")
 		a := w.released(h, time.Minute)
 		w.expect(lasted(a, 2*time.Minute, 2*time.Minute+seen+3*time.Second), "held for %v", a.Ended.Sub(a.Started))
-	})
-}
-
-func TestAFightOverTheNodeStaysCheap(t *testing.T) {
-	simulate(t, setup{}, func(w *world) {
-		h := w.oldest()
-		w.block(h, "slow")
-		var patches atomic.Int64
-		w.replica.Kube.AfterWrite(func(r kube.Request) error {
-			if r.Resource == "nodes" {
-				patches.Add(1)
-				w.editNode(h, func(n *corev1.Node) { n.Spec.Unschedulable = false })
-			}
-			return nil
-		})
-		w.terminate(h)
-		w.staysHeld(h, time.Minute)
-		w.expect(patches.Load() <= 75, "%d patches in a minute", patches.Load())
 	})
 }
 

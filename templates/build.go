@@ -144,7 +144,7 @@ func (t *Template) fill(e *estimate, in inputs) {
 	t.Traits, t.Findings = e.Traits, e.findings
 	t.Resources = slices.SortedFunc(maps.Values(e.resources), func(a, b Resource) int {
 		// As unsigned, the -1 of the other resources sorts last.
-		rank := func(r Resource) uint { return uint(slices.Index(coreResources, r.Name)) } //nolint:gosec // The wrap is meant.
+		rank := func(r Resource) uint { return uint(slices.Index(coreResources, r.Name)) }
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name))
 	})
 	t.Taints, t.StartupTaints = sortedValues(e.taints), sortedValues(e.lifted)

@@ -201,7 +201,7 @@ func (c *catalog) fetchZoneIDs(ctx context.Context, _ struct{}) (map[string]stri
 
 // spread returns a time about one period away, so that single lookups do not fall due together.
 func spread(period time.Duration) time.Time {
-	return time.Now().Add(period/2 + rand.N(period)) //nolint:gosec // Jitter needs no secrecy.
+	return time.Now().Add(period/2 + rand.N(period))
 }
 
 type schedule interface {

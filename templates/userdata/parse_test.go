@@ -27,11 +27,11 @@ func gzipped(text string) string {
 
 // multipartOf takes each part's content type and body in turn.
 func multipartOf(parts ...string) string {
-	text := "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"//\"\n\n"
+	sections := []string{"MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"//\"\n"}
 	for part := range slices.Chunk(parts, 2) {
-		text += "--//\nContent-Type: " + part[0] + "\n\n" + part[1] + "\n"
+		sections = append(sections, "Content-Type: "+part[0]+"\n\n"+part[1])
 	}
-	return text + "--//--\n"
+	return strings.Join(sections, "\n--//\n") + "\n--//--\n"
 }
 
 // describe writes settings on one line, so that the tables stay short.
@@ -177,7 +177,7 @@ var mutations = flag.Int("mutations", 3000, "how many spliced inputs TestSpliced
 
 // TestSplicedForms is a seeded stand-in for the fuzzer, quick enough for every run.
 func TestSplicedForms(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // The run must be repeatable.
+	random := rand.New(rand.NewPCG(1, 2))
 	span := func(text string) (from, to int) {
 		from = random.IntN(len(text) + 1)
 		return from, min(from+random.IntN(12), len(text))

@@ -17,6 +17,7 @@ import (
 	"github.com/sirupsen/logrus/hooks/test"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/internal/cluster"
@@ -73,6 +74,8 @@ func (r *rig) OfInstance(id cloud.InstanceID) *corev1.Node {
 		return nil
 	}
 	node := &corev1.Node{Spec: corev1.NodeSpec{Unschedulable: r.cordoned.Load()}}
+	// The Node of a stopped instance is deleted, so each boot registers a new one.
+	node.UID = types.UID(fmt.Sprint(i.ID, "/", i.Boots))
 	if mark, ok := r.drainMarks.Load(i.ID); ok {
 		node.Spec.Taints = []corev1.Taint{{Key: cluster.ToBeDeletedTaint, Value: mark.(string)}}
 	}

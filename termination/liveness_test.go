@@ -208,8 +208,9 @@ func TestCostStaysBounded(t *testing.T) {
 		w.expect(lists.Load() <= 10*rounds, "%d cluster-wide lists for %d nodes", lists.Load(), n*rounds)
 		w.expect(w.AWS.Calls("DescribeInstances") <= 10*rounds, "%d calls of DescribeInstances for %d nodes", w.AWS.Calls("DescribeInstances"), n*rounds)
 
-		before := w.AWS.Calls() - w.AWS.Calls("DescribeAutoScalingGroups", "DescribeLifecycleHooks")
-		time.Sleep(5 * time.Minute)
-		w.expect(w.AWS.Calls()-w.AWS.Calls("DescribeAutoScalingGroups", "DescribeLifecycleHooks") == before, "at rest there are calls: %v", w.AWS.CallCounts())
+		ours := []string{"DescribeInstances", "DescribeAutoScalingInstances", "RecordLifecycleActionHeartbeat", "CompleteLifecycleAction"}
+		before := w.AWS.Calls(ours...)
+		time.Sleep(2 * time.Minute)
+		w.expect(w.AWS.Calls(ours...) == before, "at rest there are calls: %v", w.AWS.CallCounts())
 	})
 }

@@ -79,7 +79,7 @@ func simulate(t *testing.T, s setup, scenario func(*world)) {
 }
 
 // start starts a replica. prepare may give its connection faults first.
-func (w *world) start(prepare ...func(*kube.Client)) *testbed.Replica {
+func (w *world) start(prepare ...func(*kube.Client)) {
 	replica := w.NewReplica(func(cfg *provider.Config) {
 		cfg.LeaderElect = w.setup.leaderElect
 		if w.setup.queue {
@@ -93,7 +93,6 @@ func (w *world) start(prepare ...func(*kube.Client)) *testbed.Replica {
 		do(replica.Kube)
 	}
 	w.replica = replica.Start()
-	return replica
 }
 
 // witness notes, from the cluster itself, what a release leaves behind.

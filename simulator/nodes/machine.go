@@ -45,6 +45,15 @@ type Machine struct {
 	Detach  time.Duration // 500ms
 }
 
+// betaLabels are deprecated, but real Nodes still carry them beside their successors.
+var betaLabels = map[string]string{
+	"beta.kubernetes.io/arch":           corev1.LabelArchStable,
+	"beta.kubernetes.io/os":             corev1.LabelOSStable,
+	corev1.LabelInstanceType:            corev1.LabelInstanceTypeStable,
+	corev1.LabelFailureDomainBetaRegion: corev1.LabelTopologyRegion,
+	corev1.LabelFailureDomainBetaZone:   corev1.LabelTopologyZone,
+}
+
 func (f *Fleet) machineFor(instance simulator.Instance) Machine {
 	kind := f.aws.InstanceType(instance.Type)
 	machine := Machine{
@@ -68,6 +77,9 @@ func (f *Fleet) machineFor(instance simulator.Instance) Machine {
 	}
 	if slices.Contains(kind.ProcessorInfo.SupportedArchitectures, "arm64") {
 		machine.Labels[corev1.LabelArchStable] = "arm64"
+	}
+	for beta, stable := range betaLabels {
+		machine.Labels[beta] = machine.Labels[stable]
 	}
 	machine.Capacity, machine.Allocatable = stockResources(kind, instance)
 

@@ -86,6 +86,9 @@ func (i *instance) advanceDrain(ctx context.Context) error {
 	if unknown == nil {
 		err = errors.Join(err, i.noteDrained(ctx, len(b.pods) == 0 && len(b.volumes) > 0))
 	}
+	if i.departure == nil {
+		return err // The patch showed that the departure is over.
+	}
 	reason, awaited := i.describeWait(b, unknown)
 	by := i.deadlines()
 	if !time.Now().Before(by.release) && awaited != "" {

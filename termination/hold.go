@@ -19,9 +19,10 @@ type hold struct {
 	state    cloud.LifecycleState
 	probeAt  time.Time
 	probeGap time.Duration
-	// released is set once we have completed an action. renewed is set when
-	// another has been found since: the instance came back and leaves again.
-	released, renewed bool
+	// released is set once we have completed an action. renewedAt is when
+	// another was found since: the instance came back and leaves again.
+	released  bool
+	renewedAt time.Time
 }
 
 func (i *instance) hook() cloud.Hook {
@@ -35,7 +36,7 @@ func (i *instance) hook() cloud.Hook {
 // cannot tell: it lags, and is the same under any hook.
 func (i *instance) trackHold(ctx context.Context) error {
 	backInService := i.departing(returning) && i.inService()
-	if i.group == nil || !i.settings.Enabled || (!i.held && !waits(i.state) && !backInService) {
+	if i.group == nil || i.stray || !i.settings.Enabled || (!i.held && !waits(i.state) && !backInService) {
 		i.setHeld(false)
 		i.hold = hold{released: i.hold.released && i.departure != nil}
 		return nil
@@ -73,7 +74,7 @@ func (i *instance) probe(ctx context.Context) error {
 		i.noteLost()
 	}
 	if held && i.hold.released {
-		i.hold.released, i.hold.renewed = false, true
+		i.hold.released, i.hold.renewedAt = false, stamp()
 	}
 	i.setHeld(held)
 	return nil

@@ -120,10 +120,10 @@ func (i *instance) updateDeparture() {
 	}
 	next := departure{Version: formatVersion, Group: i.groupName, Since: stamp()}
 	// A pool instance that is terminated leaves for a second time.
-	if again := i.hold.renewed || (i.departing(returning) && why == terminating); old != nil && !again {
+	if again := i.departing(returning) && why == terminating; old != nil && !again && !old.Since.Before(i.hold.renewedAt) {
 		next = *old
 	}
-	next.Cause, next.Reclaim, i.hold.renewed = why, i.reclaim, false
+	next.Cause, next.Reclaim = why, i.reclaim
 	i.setDeparture(&next)
 	if (old == nil || !old.Since.Equal(next.Since)) && why != died && i.node != nil {
 		i.tell(cluster.Normal, "Draining", announcements[why]+". Draining the node and waiting for its volumes, until "+clock(i.deadlines().release)+" at the latest")

@@ -10,6 +10,7 @@ import (
 	"github.com/warmscaler/warmscaler/internal/testbed"
 	"github.com/warmscaler/warmscaler/simulator"
 	"github.com/warmscaler/warmscaler/simulator/kube"
+	"github.com/warmscaler/warmscaler/simulator/nodes"
 	"github.com/warmscaler/warmscaler/simulator/workload"
 )
 
@@ -201,6 +202,15 @@ func TestLostRepliesAreHarmless(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAHoldIsForgottenThoughAWSDeniesEveryCallOnIt(t *testing.T) {
+	simulate(t, setup{machine: func(m *nodes.Machine) { m.NeverRegisters = true }}, func(w *world) {
+		w.AWS.Inject(simulator.Fault{Actions: []string{"CompleteLifecycleAction", "RecordLifecycleActionHeartbeat"}, Effect: simulator.Deny})
+		w.Check(w.AWS.Terminate(w.oldest().id, true))
+		time.Sleep(7 * time.Minute)
+		w.expect(w.metric("warmscaler_termination_holds") == 0 && w.metric("warmscaler_termination_tracked_instances") == 1, "the instance is still remembered")
+	})
 }
 
 func TestAHoldThatAnotherHookCutsShortIsReported(t *testing.T) {

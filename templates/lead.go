@@ -98,7 +98,10 @@ func (s *Service) labelNext(ctx context.Context, queue workqueue.TypedRateLimiti
 	if recheck > 0 {
 		queue.AddAfter(name, recheck)
 	}
-	_, err := nodemarks.Apply(ctx, s.cfg.Client, node, edits...)
+	var err error
+	if len(edits) > 0 {
+		_, err = nodemarks.Apply(ctx, s.cfg.Client, node, edits...)
+	}
 	if err == nil || apierrors.IsNotFound(err) || errors.Is(err, nodemarks.ErrChanged) || ctx.Err() != nil {
 		queue.Forget(name)
 		return true
@@ -108,22 +111,22 @@ func (s *Service) labelNext(ctx context.Context, queue workqueue.TypedRateLimiti
 	return true
 }
 
-// editsFor returns the marks that a Node should have, and when they will change by themselves.
+// editsFor returns the edits that a Node needs, and when that will change by itself.
 func (s *Service) editsFor(node *corev1.Node) (edits []nodemarks.Edit, recheck time.Duration) {
 	snapshot := s.cfg.Fleet.Snapshot()
 	id, _ := cluster.InstanceOf(node)
 	g, instance := snapshot.Instance(id)
 	t := s.instanceTypes()[instance.Type]
-	release := nodemarks.Release(nodemarks.GPUWait)
+	release := relabel(node, nodemarks.GPUWait, nil)
 	if g == nil || t == nil {
 		// The instance labels stay, as taking them off would stop DaemonSet pods.
-		return []nodemarks.Edit{release}, 0
+		return release, 0
 	}
 	// A label that the node sets itself is also the one on its template.
 	own := unmarked(node).Labels
 	labels := instanceLabels(g.Settings.Template.InstanceLabelPrefix, t)
 	maps.DeleteFunc(labels, func(key, _ string) bool { _, ok := own[key]; return ok })
-	edits = []nodemarks.Edit{nodemarks.Set(nodemarks.Templates, nodemarks.Marks{Labels: labels})}
+	edits = relabel(node, nodemarks.Templates, labels)
 
 	// The accelerator label has Cluster Autoscaler wait for the GPUs and not
 	// start a second node. On a Node that is in no group, it would fail every scale-up.
@@ -131,10 +134,22 @@ func (s *Service) editsFor(node *corev1.Node) (edits []nodemarks.Edit, recheck t
 	left := gpuPatience - time.Since(startOf(node))
 	if labelled || left <= 0 || inPool(node) || snapshot.NodeGroupOf(node.Spec.ProviderID) == nil ||
 		!hasGPUs(s.Node(g.Name, "")) || hasGPUs(node) || nvidiaModel(t) == "" {
-		return append(edits, release), 0
+		return append(edits, release...), 0
 	}
-	wait := nodemarks.Marks{Labels: map[string]string{cluster.GPULabel: nvidiaModel(t)}}
-	return append(edits, nodemarks.Set(nodemarks.GPUWait, wait)), left
+	return append(edits, relabel(node, nodemarks.GPUWait, map[string]string{cluster.GPULabel: nvidiaModel(t)})...), left
+}
+
+// relabel returns no edit if the owner's labels are right. Any edit puts back
+// the other owners' marks too, which is for them to do, at their own pace.
+func relabel(node *corev1.Node, owner nodemarks.Owner, labels map[string]string) []nodemarks.Edit {
+	right := nodemarks.Has(node, owner) == (len(labels) > 0)
+	for key, value := range labels {
+		right = right && node.Labels[key] == value
+	}
+	if right {
+		return nil
+	}
+	return []nodemarks.Edit{nodemarks.Set(owner, nodemarks.Marks{Labels: labels})}
 }
 
 // startOf returns when the Node registered or, if it is back from a pool, became Ready again.

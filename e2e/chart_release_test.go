@@ -151,15 +151,13 @@ func (p chartPod) startWarmscaler() {
 	p.running = append(p.running, process)
 }
 
-func (p chartPod) startAutoscaler() *harness.ClusterAutoscaler {
+func (p chartPod) startAutoscaler() {
 	p.t.Helper()
 	env, args := p.prepare(p.spec.Containers[0].Name)
 	// Outside a pod it does not look for a token.
 	process := p.StartWith(env, harness.RequireAutoscaler(p.t), append(args, "--kubeconfig="+p.kubeconfig)...)
 	p.running = append(p.running, process)
-	autoscaler := &harness.ClusterAutoscaler{Process: process, MetricsAddress: p.addresses["clusterAutoscaler"]}
-	autoscaler.AwaitLoops(1)
-	return autoscaler
+	process.Await(func() bool { return harness.CountLoops(process.Log()) > 1 })
 }
 
 // fastAutoscaler returns the arguments to helm that speed Cluster Autoscaler up, by way of a map of flags.

@@ -31,16 +31,17 @@ func TestADeniedCallIsNamedAndSwitchesOffOnlyItsFeature(t *testing.T) {
 				addEveryKindOfGroup(bed)
 				bed.AWS.Inject(simulator.Fault{Actions: []string{action}, Effect: simulator.Deny})
 				replica := bed.Start(func(c *provider.Config) { c.QueueURL = bed.AWS.EnableQueue() })
-				told := fmt.Sprint(useEveryFeature(bed, replica))
+				var told strings.Builder
+				fmt.Fprintln(&told, useEveryFeature(bed, replica))
 				for _, entry := range replica.Log.AllEntries() {
-					told += fmt.Sprintln(entry.Message, entry.Data)
+					fmt.Fprintln(&told, entry.Message, entry.Data)
 				}
 
 				if bed.AWS.Calls(action) == 0 {
 					t.Fatal("the scenario never makes this call")
 				}
 				// Zone ids are also learned from Nodes, so only doctor mentions that call.
-				if !strings.Contains(told, "AWS denied "+permission) && action != "DescribeAvailabilityZones" {
+				if !strings.Contains(told.String(), "AWS denied "+permission) && action != "DescribeAvailabilityZones" {
 					t.Errorf("nothing names %s", permission)
 				}
 				if inService := len(bed.AWS.Group("plain").IDs(simulator.InService)); inService != 2 && !slices.Contains(resizes, action) {

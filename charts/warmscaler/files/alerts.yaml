@@ -13,6 +13,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.pod }} last listed the groups {{ $value | humanizeDuration }} ago."
+      # increase() alone would miss a series that starts at 1.
       - alert: WarmscalerIsDeniedByIAM
         expr: sum by (action) (warmscaler_aws_requests_total{result="denied"} unless warmscaler_aws_requests_total offset 15m or increase(warmscaler_aws_requests_total{result="denied"}[15m])) > 0
         labels: {severity: warning}

@@ -54,7 +54,7 @@ func (c *controller) syncInstance(ctx context.Context, id cloud.InstanceID) (tim
 		c.Hooks.Drop(ch.action)
 		return left, c.puller.Clear(ctx, id)
 	}
-	if v.going() || ch.stage != v.Stage || !ch.since.Equal(v.Since) {
+	if v.state.Terminating() || ch.stage != v.Stage || !ch.since.Equal(v.Since) {
 		c.Hooks.Drop(ch.action)
 		*ch = chores{stage: v.Stage, since: v.Since, condemned: ch.condemned && v.node == nil}
 	}
@@ -68,10 +68,11 @@ func (c *controller) syncInstance(ctx context.Context, id cloud.InstanceID) (tim
 // tend looks after an instance that has nothing left to prepare.
 func (c *controller) tend(ctx context.Context, v view, ch *chores) (time.Duration, error) {
 	switch {
-	case v.going():
-		return 0, nil
+	// Even one that is to be removed: AWS may refuse to terminate it while it waits.
 	case v.state == cloud.PendingWait, v.state == cloud.WarmedPendingWait && v.Stage == warming:
 		return c.letGo(ctx, v, ch)
+	case v.going():
+		return 0, nil
 	case v.state == cloud.WarmedStopped:
 		return c.removeNode(ctx, v, ch)
 	case c.isLost(v):

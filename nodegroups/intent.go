@@ -76,6 +76,9 @@ type departure struct {
 
 func (d departure) gone() bool { return d.TerminateAt.IsZero() }
 
+// cameBack reports whether the instance has been to the pool and is starting again.
+func (d departure) cameBack(i cloud.Instance) bool { return d.ToPool && i.State.Starting() }
+
 // launched is an instance that readings may not list yet.
 type launched struct {
 	ID   cloud.InstanceID `json:"id"`
@@ -96,10 +99,7 @@ func (i intent) apply(r reading) *Group {
 		g.Desired = i.Desired
 	}
 	for id, d := range i.Leaving {
-		// One that went to the pool and is starting again has come back.
-		instance, listed := find(r.Instances, id)
-		cameBack := d.ToPool && d.gone() && instance.State.Starting()
-		if listed && !cameBack && (!d.gone() || r.mayPredate(d.Since)) {
+		if instance, listed := find(r.Instances, id); listed && !d.cameBack(instance) && (!d.gone() || r.mayPredate(d.Since)) {
 			if g.Leaving == nil {
 				g.Leaving = map[cloud.InstanceID]bool{}
 			}

@@ -109,6 +109,23 @@ func (r *resize) terminateSurplus(ctx context.Context, ids []cloud.InstanceID) {
 	}
 }
 
+// noteDepartures takes in the instances that the reading shows to have gone,
+// and forgets those that have come back: they are members again.
+func (r *resize) noteDepartures() {
+	for id, d := range r.intent.Leaving {
+		switch i, listed := find(r.reading.Instances, id); {
+		case d.cameBack(i):
+			r.markGone(id)
+			delete(r.intent.Leaving, id)
+		case !d.gone() && (!listed || !i.State.Counts()):
+			r.markGone(id)
+		default:
+			continue
+		}
+		r.sawDepartures = true
+	}
+}
+
 func (r *resize) markGone(id cloud.InstanceID) {
 	r.intent.Leaving[id] = departure{Since: time.Now(), ToPool: r.intent.Leaving[id].ToPool}
 	// If it ever comes back, AWS sets its protection afresh.

@@ -37,6 +37,8 @@ type resize struct {
 	intent   intent
 	revision records.Revision
 	locked   bool
+	// sawDepartures is set if the reading has news of instances that were to go.
+	sawDepartures bool
 }
 
 // background runs do apart from its caller, who may stop waiting: a resize that
@@ -162,6 +164,7 @@ func (f *Fleet) begin(ctx context.Context, st *state) (*resize, error) {
 			}
 		}
 	}
+	r.noteDepartures()
 	r.intent.forget(r.reading)
 	return r, nil
 }

@@ -122,3 +122,27 @@ func TestFencedNodeIsNotBackAtWork(t *testing.T) {
 		r.wantSettled(2, victim)
 	})
 }
+
+func TestInstanceThatComesStraightBackIsAMember(t *testing.T) {
+	for pause := 400 * time.Millisecond; pause < 4*time.Second; pause += 300 * time.Millisecond {
+		group := reusing(1)
+		group.Pool.MaxPrepared = new(1)
+		// A start that outlasts one poll; published ones take 15 s or more.
+		scenario(t, simulator.Options{Delays: simulator.Delays{Start: 1500 * time.Millisecond}}, group, func(r *rig) {
+			p, victim := r.start("a"), r.serving()[0]
+			r.must(p.delete(victim))
+			time.Sleep(pause)
+			r.must(p.increase(1))
+			time.Sleep(3 * time.Second)
+
+			for _, id := range r.serving() {
+				if p.Snapshot().NodeGroupOf(id) == nil {
+					r.t.Errorf("after %v: %s is in service but in no group", pause, id)
+				}
+			}
+			if r.wantSettled(1, victim); r.Calls(terminate) > 0 {
+				r.t.Errorf("after %v: it was terminated:\n%s", pause, r.history())
+			}
+		})
+	}
+}

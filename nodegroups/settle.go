@@ -107,25 +107,19 @@ func (r *resize) keepSurplus(ctx context.Context, s size) error {
 }
 
 // settleDepartures sees to the instances that are off the target but still in
-// the group: it notes those that have gone, spares those that are at work
-// again, and terminates those that AWS will not take.
+// the group: it spares those that are at work again, and terminates those that
+// AWS will not take.
 func (r *resize) settleDepartures(ctx context.Context) error {
-	now, changed := time.Now(), false
+	now, changed := time.Now(), r.sawDepartures
 	var staying []cloud.InstanceID
 	for _, id := range r.intent.outstanding() {
-		d := r.intent.Leaving[id]
-		instance, listed := find(r.reading.Instances, id)
-		switch {
-		case !listed || !instance.State.Counts():
-			r.markGone(id)
-		case r.isBackAtWork(id, d.Mark) || now.Sub(d.Since) > departureTimeout:
+		if d := r.intent.Leaving[id]; r.isBackAtWork(id, d.Mark) || now.Sub(d.Since) > departureTimeout {
 			r.log.WithField("instance", id).Warn("Keeping an instance that was to be removed")
 			delete(r.intent.Leaving, id)
-		default:
+			changed = true
+		} else {
 			staying = append(staying, id)
-			continue
 		}
-		changed = true
 	}
 
 	due := r.dueForTermination(staying, now)

@@ -15,7 +15,7 @@ import (
 const byInstance = "instance"
 
 // Nodes is a cache of the cluster's Nodes. The objects are shared, so callers
-// must not change them, and they lack managed fields, images and addresses, so
+// must not change them, and they lack managed fields and most of the status, so
 // they must be patched and never updated.
 type Nodes struct{ informer cache.SharedIndexInformer }
 
@@ -127,18 +127,4 @@ func instanceKeys(item any) ([]string, error) {
 		}
 	}
 	return nil, nil
-}
-
-// slim drops the bulk of a Node, which nothing here reads from the cache.
-func slim(item any) (any, error) {
-	if node, ok := item.(*corev1.Node); ok {
-		node.ManagedFields = nil
-		node.Status.Images = nil
-		node.Status.Addresses = nil
-		node.Status.RuntimeHandlers = nil
-		for i := range node.Status.Conditions {
-			node.Status.Conditions[i].Message = ""
-		}
-	}
-	return item, nil
 }

@@ -28,8 +28,8 @@ func TestFileBeatsTagsAndLaterEntriesBeatEarlier(t *testing.T) {
 		}
 		tags := map[string]string{"Warmscaler/drain-timeout": "3m", "warmscaler/detach-timeout": "4m"}
 		gpu, other := file.For("gpu-team/[a]", tags), file.For("my-gpu-a", tags)
-		if want := (Termination{DrainTimeout: 2 * time.Minute, DetachTimeout: 4 * time.Minute}); gpu.Termination != want {
-			t.Errorf("%s: got %+v, want %+v", name, gpu.Termination, want)
+		if got := gpu.Termination; got.Enabled || got.DrainTimeout != 2*time.Minute || got.DetachTimeout != 4*time.Minute {
+			t.Errorf("%s: got %+v, want it off, with timeouts of 2m and 4m", name, got)
 		}
 		if got := gpu.Template.Labels["driver"]; got != "1.10" {
 			t.Errorf("%s: the label is %q, want 1.10 as typed", name, got)

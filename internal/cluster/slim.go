@@ -1,0 +1,43 @@
+package cluster
+
+import (
+	"unique"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// slim drops what nothing reads from the cache, and has Nodes share the text
+// that they have in common. The cache is most of warmscaler's memory.
+func slim(item any) (any, error) {
+	node, ok := item.(*corev1.Node)
+	if !ok {
+		return item, nil
+	}
+	node.ManagedFields = nil
+	node.Labels, node.Annotations = sharedPairs(node.Labels), sharedPairs(node.Annotations)
+	conditions := make([]corev1.NodeCondition, 0, 1)
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady || c.Type == corev1.NodeNetworkUnavailable {
+			c.Reason, c.Message = "", ""
+			conditions = append(conditions, c)
+		}
+	}
+	node.Status = corev1.NodeStatus{
+		Capacity:    node.Status.Capacity,
+		Allocatable: node.Status.Allocatable,
+		Conditions:  conditions,
+		NodeInfo:    corev1.NodeSystemInfo{BootID: node.Status.NodeInfo.BootID},
+	}
+	return node, nil
+}
+
+func sharedPairs(pairs map[string]string) map[string]string {
+	if pairs == nil {
+		return nil
+	}
+	shared := make(map[string]string, len(pairs))
+	for key, value := range pairs {
+		shared[unique.Make(key).Value()] = unique.Make(value).Value()
+	}
+	return shared
+}

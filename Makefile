@@ -13,8 +13,11 @@ include hack/tools.mk $(filter-out hack/tools.mk,$(sort $(wildcard hack/*.mk)))
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# Without gRPC's trace pages, whose templates keep the linker from dropping unused methods, the binary is half the size.
+build_flags = -buildvcs=auto -tags grpcnotrace
+
 build: ## Build bin/warmscaler
-	go build -buildvcs=auto -o bin/warmscaler ./cmd/warmscaler
+	go build $(build_flags) -o bin/warmscaler ./cmd/warmscaler
 
 # Go turns cgo off when it finds no C compiler, and the race detector needs cgo.
 race = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(info No C compiler, or cgo is off: testing without the race detector.))

@@ -10,7 +10,7 @@ image_binaries = $(IMAGE_ARCHS:%=dist/warmscaler-linux-%)
 .PHONY: install image test-image always
 
 install: ## Install the warmscaler command into GOBIN
-	go install -buildvcs=auto ./cmd/warmscaler
+	go install $(build_flags) ./cmd/warmscaler
 
 image: $(image_binaries) ## Build the image; IMAGE=REGISTRY/REPOSITORY pushes it
 	go -C hack/image run . -tag '$(image_tag)' \
@@ -21,4 +21,4 @@ test-image: ## Test the image builder
 	go -C hack/image test .
 
 dist/warmscaler-linux-%: always
-	CGO_ENABLED=0 GOOS=linux GOARCH=$* go build -buildvcs=auto -trimpath -ldflags='-s -w' -o $@ ./cmd/warmscaler
+	CGO_ENABLED=0 GOOS=linux GOARCH=$* go build $(build_flags) -trimpath -ldflags='-s -w' -o $@ ./cmd/warmscaler

@@ -109,7 +109,7 @@ func (l *learner) sight(g *nodegroups.Group, p *plan) []sighting {
 			continue
 		}
 		if i := slices.IndexFunc(p.machines, func(m machine) bool { return m.launched(instance) }); i >= 0 {
-			byMachine[i] = append(byMachine[i], unmarked(node))
+			byMachine[i] = append(byMachine[i], node)
 		}
 	}
 	var seen []sighting
@@ -147,7 +147,12 @@ func (old observations) with(seen []sighting, snapshot *nodegroups.Snapshot) obs
 		if o.Groups == nil {
 			o.Groups = map[string]marks{}
 		}
-		m := s.derived.observeMarks(o.Groups[group], s.nodes)
+		// Copied one group at a time: copies of all Nodes would double the cache.
+		bare := make([]*corev1.Node, len(s.nodes))
+		for i, node := range s.nodes {
+			bare[i] = unmarked(node)
+		}
+		m := s.derived.observeMarks(o.Groups[group], bare)
 		if o.Groups[group] = m; len(m.Labels)+len(m.Taints)+len(m.Lifted) == 0 {
 			delete(o.Groups, group)
 		}

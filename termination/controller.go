@@ -12,6 +12,7 @@ package termination
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -106,6 +107,8 @@ func (c *Controller) Run(ctx context.Context) {
 			defer t.queue.Done(id)
 			t.visit(ctx, id)
 		})
+		// Most passes end at once. Unpaced, a start would have one for every Node alive.
+		runtime.Gosched()
 	}
 	wg.Wait()
 	for _, i := range t.instances {

@@ -2,6 +2,7 @@ package warmpool
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -54,6 +55,8 @@ func (q queue[K]) run(ctx context.Context, log logrus.FieldLogger, pass syncFunc
 			log.WithField(q.subject, key).WithError(err).Warn("A warm pool step failed and will be retried")
 			q.AddRateLimited(key)
 		})
+		// Most passes end at once. Unpaced, a start would have one for every Node alive.
+		runtime.Gosched()
 	}
 }
 

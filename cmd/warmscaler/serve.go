@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warmscaler/warmscaler/internal/provider"
+	"github.com/warmscaler/warmscaler/warmpool"
 )
 
 type serveFlags struct {
@@ -42,12 +44,16 @@ func newServeCommand(env *environment) *cobra.Command {
 	flags.StringVar(&f.metricsAddress, "metrics-address", "", "The `HOST:PORT` of /metrics, /healthz and /readyz. Off if empty.")
 	flags.BoolVar(&f.leaderElect, "leader-elect", true, "Run the controllers only while holding a Lease, so that two replicas are safe.")
 	flags.StringVar(&f.queueURL, "queue-url", "", "The `URL` of an SQS queue of Spot warnings and lifecycle events.")
-	flags.StringVar(&f.prePullNamespace, "prepull-namespace", "warmscaler-prepull", "The `NAMESPACE` of the pods that pull images onto warming nodes.")
+	flags.StringVar(&f.prePullNamespace, "prepull-namespace", warmpool.DefaultPrePullNamespace, "The `NAMESPACE` of the pods that pull images onto warming nodes.")
 	flags.BoolVar(&env.dryRun, "dry-run", false, "Log each write to AWS and Kubernetes, and make none.")
 	return cmd
 }
 
 func serve(ctx context.Context, env *environment, f serveFlags) error {
+	// The heap is mostly caches that seldom change, so it need not double between collections.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
+	}
 	sockets, err := f.listen(ctx, env.log)
 	if err != nil {
 		return err

@@ -20,7 +20,6 @@ func version() string {
 
 func addVersion(root *cobra.Command) {
 	root.Version = version()
-	root.SetVersionTemplate("warmscaler {{.Version}}\n")
 	root.AddCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print the version",

@@ -52,7 +52,7 @@ var build = sync.OnceValues(func() (string, error) {
 		return path, nil
 	}
 	path := filepath.Join(Root(), "bin", "warmscaler")
-	cmd := exec.CommandContext(context.Background(), "go", "build", "-o", path, "./cmd/warmscaler")
+	cmd := exec.CommandContext(context.Background(), "go", "build", "-tags", "grpcnotrace", "-o", path, "./cmd/warmscaler")
 	cmd.Dir = Root()
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building warmscaler: %w\n%s", err, output)

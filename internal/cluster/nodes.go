@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	coreinformers "k8s.io/client-go/informers/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
@@ -21,7 +22,14 @@ type Nodes struct{ informer cache.SharedIndexInformer }
 
 // NewNodes returns a cache that fills once Run is called.
 func NewNodes(client kubernetes.Interface) *Nodes {
-	informer := coreinformers.NewNodeInformer(client, 0, cache.Indexers{byInstance: instanceKeys})
+	nodes := client.CoreV1().Nodes()
+	source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			return slimPage(ctx, nodes, opts)
+		},
+		WatchFuncWithContext: nodes.Watch,
+	}, client)
+	informer := cache.NewSharedIndexInformer(source, &corev1.Node{}, 0, cache.Indexers{byInstance: instanceKeys})
 	_ = informer.SetTransform(slim) // Fails only on a running informer.
 	return &Nodes{informer}
 }

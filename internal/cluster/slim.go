@@ -1,10 +1,30 @@
 package cluster
 
 import (
+	"context"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 )
+
+const nodesPerPage = 250
+
+// slimPage lists one page of Nodes. Left alone, an informer that cannot stream
+// its first list holds every Node whole before it slims any.
+func slimPage(ctx context.Context, nodes typedcorev1.NodeInterface, opts metav1.ListOptions) (*corev1.NodeList, error) {
+	// With a resource version, the server may ignore the limit.
+	opts.ResourceVersion, opts.ResourceVersionMatch, opts.Limit = "", "", nodesPerPage
+	page, err := nodes.List(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	for i := range page.Items {
+		_, _ = slim(&page.Items[i]) // It never fails.
+	}
+	return page, nil
+}
 
 // slim drops what nothing reads from the cache, and has Nodes share the text
 // that they have in common. The cache is most of warmscaler's memory.

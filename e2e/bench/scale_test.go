@@ -38,7 +38,7 @@ func BenchmarkScale(b *testing.B) {
 				all = append(all, r)
 				w.measureStart(b, r)
 				w.awaitRest(b)
-				if groups <= 500 {
+				if groups == 500 {
 					w.measureRest(b, r)
 				}
 			}

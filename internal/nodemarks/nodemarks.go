@@ -26,6 +26,7 @@ const (
 	patchTimeout = 10 * time.Second
 	// A new Node is written by its kubelet and three controllers at once.
 	maxAttempts = 10
+	mendPause   = 500 * time.Millisecond
 )
 
 // ErrChanged means that the Node is no longer the one that the caller decided
@@ -66,6 +67,7 @@ func Apply(ctx context.Context, client kubernetes.Interface, node *corev1.Node, 
 	for attempt := 1; ; attempt++ {
 		patched, err := patch(ctx, client, current, edits)
 		if err == nil {
+			pauseAfterMend(ctx, current, patched)
 			return patched, nil
 		}
 		if apierrors.IsConflict(err) && attempt < maxAttempts {
@@ -76,6 +78,17 @@ func Apply(ctx context.Context, client kubernetes.Interface, node *corev1.Node, 
 		}
 		if err != nil {
 			return nil, fmt.Errorf("mark Node %s: %w", node.Name, err)
+		}
+	}
+}
+
+// pauseAfterMend holds the caller back after a patch that only put right what
+// someone else had changed. They may change it again at once, and for ever.
+func pauseAfterMend(ctx context.Context, before, after *corev1.Node) {
+	if record := after.Annotations[Annotation]; before != after && record != "" && record == before.Annotations[Annotation] {
+		select {
+		case <-ctx.Done():
+		case <-time.After(mendPause):
 		}
 	}
 }

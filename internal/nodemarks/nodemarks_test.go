@@ -3,6 +3,8 @@ package nodemarks_test
 import (
 	"errors"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -239,6 +241,24 @@ func TestStoredRecords(t *testing.T) {
 		r.apply(nodemarks.Set(nodemarks.WarmPool, everything))
 		if value, ok := r.node().Labels["node-restriction.kubernetes.io/pci"]; ok {
 			t.Errorf("the label was set to %q", value)
+		}
+	})
+}
+
+func TestAFightOverAMarkIsPaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, start, rounds := newRig(t, shape{}), time.Now(), 0
+		for ; time.Since(start) < 10*time.Second; rounds++ {
+			if rounds > 25 {
+				t.Fatalf("%d patches in %v", rounds, time.Since(start))
+			}
+			node, err := nodemarks.Apply(t.Context(), r.client, r.node(), nodemarks.Set(nodemarks.Termination, nodemarks.Marks{Cordon: true}))
+			if r.must(err); !node.Spec.Unschedulable {
+				t.Fatal("the cordon was not put back")
+			}
+			node.Spec.Unschedulable = false
+			_, err = r.client.CoreV1().Nodes().Update(t.Context(), node, metav1.UpdateOptions{})
+			r.must(err)
 		}
 	})
 }

@@ -63,7 +63,7 @@ linters:
         cloud:
           files: ["**/internal/cloud/**", "!$test"]
           list-mode: lax
-          allow: [github.com/warmscaler/warmscaler/internal/batch]
+          allow: [github.com/warmscaler/warmscaler/internal/batch, github.com/warmscaler/warmscaler/internal/pause]
           deny:
             - {pkg: github.com/warmscaler/warmscaler/, desc: internal/cloud is the bottom layer}
         warmpool:

@@ -39,17 +39,15 @@ type Target struct {
 type nodeIndex map[cloud.InstanceID]*corev1.Node
 
 func (t Target) readNodes(ctx context.Context) (nodeIndex, error) {
-	list, err := t.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, fmt.Errorf("list Nodes: %w", err)
-	}
-	nodes := make(nodeIndex, len(list.Items))
-	for i := range list.Items {
-		node := &list.Items[i]
+	nodes := nodeIndex{}
+	err := cluster.EachNode(ctx, t.Client, func(node *corev1.Node) {
 		id, ok := cluster.InstanceOf(node)
 		if other := nodes[id]; ok && (other == nil || other.CreationTimestamp.Before(&node.CreationTimestamp)) {
 			nodes[id] = node
 		}
+	})
+	if err != nil {
+		return nil, err
 	}
 	return nodes, nil
 }

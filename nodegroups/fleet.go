@@ -26,6 +26,7 @@ import (
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/internal/pause"
 	"github.com/warmscaler/warmscaler/internal/records"
 	"github.com/warmscaler/warmscaler/internal/settings"
 )
@@ -118,7 +119,7 @@ func (f *Fleet) Load(ctx context.Context) error {
 			return err
 		}
 		f.cfg.Log.WithError(err).Warn("Cannot list Auto Scaling groups yet")
-		if err := sleep(ctx, pollEvery); err != nil {
+		if err := pause.For(ctx, pollEvery); err != nil {
 			return err
 		}
 	}
@@ -198,13 +199,4 @@ func (f *Fleet) intentChanged(group string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.publish(f.state(group))
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/pause"
 )
 
 // wakeGap bounds how often Watch can bring a poll forward.
@@ -35,7 +36,7 @@ func (f *Fleet) wakePoller() {
 }
 
 func (f *Fleet) sweepForever(ctx context.Context) {
-	for next := time.Now().Add(sweepEvery); sleep(ctx, time.Until(next)) == nil; {
+	for next := time.Now().Add(sweepEvery); pause.For(ctx, time.Until(next)) == nil; {
 		next = time.Now().Add(sweepEvery)
 		f.warn(ctx, "", f.sweep(ctx), "Cannot list Auto Scaling groups; serving the last good snapshot")
 	}
@@ -79,7 +80,7 @@ func (f *Fleet) pollForever(ctx context.Context) {
 			f.startPolls(ctx)
 		case <-f.wake:
 			f.startPolls(ctx)
-			_ = sleep(ctx, wakeGap)
+			_ = pause.For(ctx, wakeGap)
 		}
 	}
 }

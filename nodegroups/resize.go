@@ -9,6 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/pause"
 	"github.com/warmscaler/warmscaler/internal/records"
 )
 
@@ -114,7 +115,7 @@ func (f *Fleet) resize(ctx context.Context, st *state, giveUp time.Time, do func
 		}
 		if !conflict {
 			// Errors show in the next read or write.
-			_ = sleep(ctx, retryEvery)
+			_ = pause.For(ctx, retryEvery)
 			_ = f.intents.Reload(ctx, st.name)
 		}
 	}

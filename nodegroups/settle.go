@@ -8,6 +8,7 @@ import (
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/internal/pause"
 	"github.com/warmscaler/warmscaler/internal/records"
 )
 
@@ -31,7 +32,7 @@ func (f *Fleet) Settle(ctx context.Context) error {
 		<-stopped
 	}()
 	for len(f.intents.All()) > 0 && !f.cfg.Cloud.DryRun() {
-		if err := sleep(ctx, retryEvery); err != nil {
+		if err := pause.For(ctx, retryEvery); err != nil {
 			return fmt.Errorf("%d groups are still in the middle of a resize: %w", len(f.intents.All()), err)
 		}
 	}

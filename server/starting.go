@@ -73,10 +73,9 @@ func (p *provider) isBooting(providerID string) bool {
 // hasStarted follows Cluster Autoscaler's idea of a ready Node.
 func hasStarted(node *corev1.Node) bool {
 	_, expectsGPUs := node.Labels[cluster.GPULabel]
-	gpus := node.Status.Allocatable[cluster.GPUResource]
 	return cluster.IsReady(node) &&
 		cluster.Condition(node, corev1.NodeNetworkUnavailable).Status != corev1.ConditionTrue &&
-		(!expectsGPUs || !gpus.IsZero()) &&
+		(!expectsGPUs || cluster.HasGPU(node)) &&
 		!slices.ContainsFunc(node.Spec.Taints, isStartupTaint)
 }
 

@@ -132,8 +132,9 @@ func (s *Service) editsFor(node *corev1.Node) (edits []nodemarks.Edit, recheck t
 	// start a second node. On a Node that is in no group, it would fail every scale-up.
 	_, labelled := own[cluster.GPULabel]
 	left := gpuPatience - time.Since(startOf(node))
+	template := s.Node(g.Name, "")
 	if labelled || left <= 0 || inPool(node) || snapshot.NodeGroupOf(node.Spec.ProviderID) == nil ||
-		!hasGPUs(s.Node(g.Name, "")) || hasGPUs(node) || nvidiaModel(t) == "" {
+		template == nil || !cluster.HasGPU(template) || cluster.HasGPU(node) || nvidiaModel(t) == "" {
 		return append(edits, release...), 0
 	}
 	return append(edits, relabel(node, nodemarks.GPUWait, map[string]string{cluster.GPULabel: nvidiaModel(t)})...), left
@@ -158,8 +159,4 @@ func startOf(node *corev1.Node) time.Time {
 		return ready.Time
 	}
 	return node.CreationTimestamp.Time
-}
-
-func hasGPUs(node *corev1.Node) bool {
-	return node != nil && amountOf(cluster.GPUResource, node.Status.Allocatable[cluster.GPUResource]) > 0
 }

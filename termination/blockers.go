@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
@@ -25,9 +24,7 @@ const (
 	stuckAfter = time.Minute
 	// namesPerMessage keeps an Event short enough to read.
 	namesPerMessage = 5
-
-	nodesPerPage = 250
-	listTimeout  = 30 * time.Second
+	listTimeout     = 30 * time.Second
 )
 
 // blockers is what stands between a node and its release.
@@ -112,27 +109,12 @@ func enumerate(names []string) string {
 // cannot select by provider id, so callers share one listing.
 func newRegistrationReader(client kubernetes.Interface) *batch.Reader[cloud.InstanceID, bool] {
 	return batch.NewReader(time.Second, func(ctx context.Context, _ []cloud.InstanceID) (map[cloud.InstanceID]bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, listTimeout)
+		defer cancel()
 		registered := map[cloud.InstanceID]bool{}
-		return registered, eachNode(ctx, client, func(id cloud.InstanceID, _ *corev1.Node) { registered[id] = true })
+		return registered, cluster.EachNode(ctx, client, func(node *corev1.Node) {
+			id, _ := cluster.InstanceOf(node)
+			registered[id] = true
+		})
 	})
-}
-
-// eachNode visits the Node of every EC2 instance, one page at a time.
-func eachNode(ctx context.Context, client kubernetes.Interface, visit func(cloud.InstanceID, *corev1.Node)) error {
-	ctx, cancel := context.WithTimeout(ctx, listTimeout)
-	defer cancel()
-	for opts := (metav1.ListOptions{Limit: nodesPerPage}); ; {
-		page, err := client.CoreV1().Nodes().List(ctx, opts)
-		if err != nil {
-			return fmt.Errorf("list Nodes: %w", err)
-		}
-		for n := range page.Items {
-			if id, ok := cluster.InstanceOf(&page.Items[n]); ok {
-				visit(id, &page.Items[n])
-			}
-		}
-		if opts.Continue = page.Continue; opts.Continue == "" {
-			return nil
-		}
-	}
 }

@@ -106,13 +106,7 @@ func (i *instance) advanceDrain(ctx context.Context) error {
 	return err
 }
 
-func (i *instance) fenced() bool {
-	if i.node == nil {
-		return false
-	}
-	_, tainted := cluster.Taint(i.node, Taint)
-	return tainted
-}
+func (i *instance) fenced() bool { return i.node != nil && cluster.HasTaint(i.node, Taint) }
 
 // findBlockers trusts the caches only to say that something is left. With
 // confirm, the word that nothing is comes from the API server.

@@ -3,9 +3,9 @@ package termination
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -54,7 +54,8 @@ func (i *instance) evict(ctx context.Context, pods []*corev1.Pod) error {
 	if leaving, err := i.stillLeaving(ctx); !leaving {
 		return err
 	}
-	eachPod(due, func(pod *corev1.Pod) {
+	defer i.tellOverrides(due)
+	return eachPod(due, func(pod *corev1.Pod) error {
 		a := i.drain.attempts[pod.UID]
 		a.refusal, a.overridden = eviction.Evict(ctx, i.cfg.Client, pod, time.Until(by.pods)), false
 		if a.refusal != nil && force {
@@ -66,22 +67,18 @@ func (i *instance) evict(ctx context.Context, pods []*corev1.Pod) error {
 			a.retryAt = earlier(a.retryAt, by.budgets)
 		}
 		i.wakeAt(a.retryAt)
+		return nil // A refusal is something to wait for, and no failure.
 	})
-	i.tellOverrides(due)
-	return nil
 }
 
-func eachPod(pods []*corev1.Pod, do func(*corev1.Pod)) {
-	var wg sync.WaitGroup
-	slots := make(chan struct{}, podsAtOnce)
+// eachPod does all the pods side by side, and returns the first error.
+func eachPod(pods []*corev1.Pod, do func(*corev1.Pod) error) error {
+	var requests errgroup.Group
+	requests.SetLimit(podsAtOnce)
 	for _, pod := range pods {
-		slots <- struct{}{}
-		wg.Go(func() {
-			defer func() { <-slots }()
-			do(pod)
-		})
+		requests.Go(func() error { return do(pod) })
 	}
-	wg.Wait()
+	return requests.Wait()
 }
 
 // duePods returns the pods to ask now, and forgets those that have gone.

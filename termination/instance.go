@@ -104,7 +104,7 @@ func (i *instance) observe(news tip) bool {
 	if i.node == nil {
 		return i.listed() || i.held || i.orphanedVolumes()
 	}
-	if _, chosen := cluster.Taint(i.node, cluster.ToBeDeletedTaint); chosen && i.state == cloud.InService {
+	if cluster.HasTaint(i.node, cluster.ToBeDeletedTaint) && i.state == cloud.InService {
 		i.cfg.Hooks.Recheck(i.groupName)
 	}
 	return i.groupName != "" || nodemarks.Has(i.node, nodemarks.Termination)

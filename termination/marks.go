@@ -199,7 +199,6 @@ func (i *instance) keepUntil() time.Time {
 // group has the label and no GPU, as one has whose device plugin it has evicted.
 func (i *instance) wouldBlockScaleUps() bool {
 	member := i.inService() && !i.group.Leaving[i.id] && !i.departing(terminating) && !i.departing(returning)
-	gpus := i.node.Status.Allocatable[cluster.GPUResource]
 	// The warm pool sees to its own.
-	return !member && gpus.IsZero() && !i.stray && (i.departure != nil || !i.inPool())
+	return !member && !cluster.HasGPU(i.node) && !i.stray && (i.departure != nil || !i.inPool())
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/pause"
 )
 
 const longestQueuePause = time.Minute
@@ -34,18 +35,13 @@ type notice struct {
 // listen reads the queue until ctx ends. Polling covers all that it reports,
 // Spot warnings apart, so a queue that fails only makes us slower.
 func (t *term) listen(ctx context.Context) {
-	for pause := time.Duration(0); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
+	for backoff := time.Duration(0); pause.For(ctx, backoff) == nil; {
 		err := t.receive(ctx)
-		if err != nil && pause == 0 && ctx.Err() == nil {
+		if err != nil && backoff == 0 && ctx.Err() == nil {
 			t.cfg.Log.WithError(err).Warn("The queue fails, so Spot warnings may be missed (check --queue-url); trying again")
 		}
-		if pause = doubled(pause, longestQueuePause); err == nil {
-			pause = 0
+		if backoff = doubled(backoff, longestQueuePause); err == nil {
+			backoff = 0
 		}
 	}
 }

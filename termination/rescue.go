@@ -67,12 +67,8 @@ func (i *instance) clearNode(ctx context.Context) error {
 		left := blockers{pods: pods, volumes: volumes}.describe(func(*corev1.Pod) string { return "" })
 		i.tell(cluster.Warning, "InstanceDown", fmt.Sprintf("EC2 reports the instance %s. Declared the node out of service, to free %s", i.power, enumerate(left)))
 	}
-	failures := make(chan error, len(pods))
-	eachPod(pods, func(pod *corev1.Pod) { failures <- eviction.Erase(ctx, i.cfg.Client, pod) })
-	for range pods {
-		unknown = errors.Join(unknown, <-failures)
-	}
-	return errors.Join(unknown, i.noteDrained(ctx, true))
+	err := eachPod(pods, func(pod *corev1.Pod) error { return eviction.Erase(ctx, i.cfg.Client, pod) })
+	return errors.Join(unknown, err, i.noteDrained(ctx, true))
 }
 
 // findRemains returns the pods and volumes that can live on elsewhere. The word

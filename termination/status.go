@@ -14,6 +14,7 @@ import (
 
 	"github.com/warmscaler/warmscaler/internal/attachments"
 	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/cluster"
 	"github.com/warmscaler/warmscaler/internal/eviction"
 	"github.com/warmscaler/warmscaler/nodegroups"
 )
@@ -39,9 +40,10 @@ type Hold struct {
 // drained. It only reads, and needs no running controller.
 func Holds(ctx context.Context, client kubernetes.Interface, snapshot *nodegroups.Snapshot) ([]Hold, error) {
 	nodes := map[cloud.InstanceID]*corev1.Node{}
-	err := eachNode(ctx, client, func(id cloud.InstanceID, node *corev1.Node) {
-		if _, listed := snapshot.Instance(id); waits(listed.State) || departureOf(node) != nil {
-			nodes[id] = node.DeepCopy() // The page can then be freed.
+	err := cluster.EachNode(ctx, client, func(node *corev1.Node) {
+		id, ok := cluster.InstanceOf(node)
+		if _, listed := snapshot.Instance(id); ok && (waits(listed.State) || departureOf(node) != nil) {
+			nodes[id] = node
 		}
 	})
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/warmscaler/warmscaler/internal/cluster"
 	"github.com/warmscaler/warmscaler/internal/eviction"
+	"github.com/warmscaler/warmscaler/internal/pause"
 )
 
 const (
@@ -103,10 +104,8 @@ func (c Config) confirmAbandoned(ctx context.Context, seen coordinationv1.Lease)
 // confirmNothingReturns catches a replica that held no Lease when we looked: a
 // standby, or one run with --leader-elect=false.
 func (c Config) confirmNothingReturns(ctx context.Context, unmarked []string) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(comebackTime):
+	if err := pause.For(ctx, comebackTime); err != nil {
+		return err
 	}
 	nodes, err := c.markedNodes(ctx)
 	if err != nil {

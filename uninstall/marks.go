@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/internal/cluster"
@@ -65,18 +64,13 @@ func keepPodsOff(node *corev1.Node) []nodemarks.Edit {
 
 // markedNodes includes those with only the registration taint, which nobody else would lift.
 func (c Config) markedNodes(ctx context.Context) ([]*corev1.Node, error) {
-	list, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, fmt.Errorf("list Nodes: %w", err)
-	}
 	var nodes []*corev1.Node
-	for i := range list.Items {
-		node := &list.Items[i]
-		if _, gated := cluster.Taint(node, nodemarks.RegistrationTaint); gated || isMarked(node) {
+	err := cluster.EachNode(ctx, c.Client, func(node *corev1.Node) {
+		if isMarked(node) || cluster.HasTaint(node, nodemarks.RegistrationTaint) {
 			nodes = append(nodes, node)
 		}
-	}
-	return nodes, nil
+	})
+	return nodes, err
 }
 
 func isMarked(node *corev1.Node) bool {

@@ -1,7 +1,6 @@
 package warmpool
 
 import (
-	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,7 +36,7 @@ func fence(node *corev1.Node) nodemarks.Marks {
 		since := strconv.FormatInt(node.CreationTimestamp.Unix(), 10)
 		marks.Taints = []corev1.Taint{{Key: cluster.ToBeDeletedTaint, Value: since, Effect: corev1.TaintEffectNoSchedule}}
 	}
-	if !hasGPU(node) {
+	if !cluster.HasGPU(node) {
 		// One Node in no group, with this label and no GPU, fails every scale-up.
 		marks.HiddenLabels = []string{cluster.GPULabel}
 	}
@@ -73,36 +72,18 @@ func isFenced(node *corev1.Node) bool {
 
 // wasDrained reports whether the Node bears the marks of one that was leaving.
 func wasDrained(node *corev1.Node) bool {
-	return node != nil && (hasTaint(node, cluster.ToBeDeletedTaint) || (node.Spec.Unschedulable && nodemarks.Has(node, nodemarks.Termination)))
+	return node != nil && (cluster.HasTaint(node, cluster.ToBeDeletedTaint) || (node.Spec.Unschedulable && nodemarks.Has(node, nodemarks.Termination)))
 }
 
 // catchingUp reports whether a Ready Node still lacks something that is on its
 // way. Cluster Autoscaler has no patience with an old Node: were this one handed
 // over now, it would start another for the same pods.
 func catchingUp(node *corev1.Node) bool {
-	hadGPU := slices.ContainsFunc(gpuResources, func(name corev1.ResourceName) bool {
-		_, ok := node.Status.Capacity[name]
-		return ok
-	})
-	return (hadGPU && !hasGPU(node)) ||
-		hasTaint(node, corev1.TaintNodeNotReady) || hasTaint(node, corev1.TaintNodeUnreachable) || hasTaint(node, corev1.TaintNodeNetworkUnavailable)
+	return cluster.LostGPU(node) || cluster.HasTaint(node, corev1.TaintNodeNotReady) ||
+		cluster.HasTaint(node, corev1.TaintNodeUnreachable) || cluster.HasTaint(node, corev1.TaintNodeNetworkUnavailable)
 }
 
 // awaitsGPU reports whether the Node is meant to have a GPU that it does not offer yet.
 func awaitsGPU(node *corev1.Node) bool {
-	return !hasGPU(node) && nodemarks.Hides(node, cluster.GPULabel)
-}
-
-// gpuResources are those that satisfy Cluster Autoscaler and are found on EC2.
-var gpuResources = []corev1.ResourceName{cluster.GPUResource, "amd.com/gpu", "habana.ai/gaudi", "microsoft.com/directx"}
-
-func hasGPU(node *corev1.Node) bool {
-	return slices.ContainsFunc(gpuResources, func(name corev1.ResourceName) bool {
-		return !node.Status.Allocatable.Name(name, "").IsZero()
-	})
-}
-
-func hasTaint(node *corev1.Node, key string) bool {
-	_, ok := cluster.Taint(node, key)
-	return ok
+	return !cluster.HasGPU(node) && nodemarks.Hides(node, cluster.GPULabel)
 }

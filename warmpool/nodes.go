@@ -39,7 +39,7 @@ func (c *controller) syncNode(ctx context.Context, name string) (time.Duration, 
 		// The instance has been to the pool and back unseen.
 		v.state.Starting() && v.Warm && wasDrained(node):
 		return 0, c.fenceOff(ctx, v)
-	case v.group != nil && v.state.Counts() && hasTaint(node, nodemarks.RegistrationTaint):
+	case v.group != nil && v.state.Counts() && cluster.HasTaint(node, nodemarks.RegistrationTaint):
 		_, err := c.mark(ctx, node, nodemarks.DropTaint(nodemarks.RegistrationTaint))
 		return 0, err
 	default:

@@ -54,7 +54,7 @@ func newWitness(t *testing.T, c *harness.Cluster) *witness {
 
 func (w *witness) noteDrain(node *corev1.Node) {
 	id, _ := cloud.ParseProviderID(node.Spec.ProviderID)
-	if _, drained := cluster.Taint(node, cluster.ToBeDeletedTaint); drained {
+	if cluster.HasTaint(node, cluster.ToBeDeletedTaint) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.drainedAt[string(id)] = time.Now()

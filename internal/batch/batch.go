@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/warmscaler/warmscaler/internal/pause"
 )
 
 // Reader makes one read at a time, for all the keys asked for since the last.
@@ -66,13 +68,11 @@ func (r *Reader[K, V]) join(key K) *round[K, V] {
 }
 
 func (r *Reader[K, V]) lead(ctx context.Context, joined *round[K, V]) {
-	if joined.finished() || ctx.Err() != nil {
+	if joined.finished() {
 		return
 	}
-	select {
-	case <-ctx.Done():
+	if pause.For(ctx, time.Until(r.lastRead.Add(r.gap))) != nil {
 		return // Another caller takes the turn.
-	case <-time.After(time.Until(r.lastRead.Add(r.gap))):
 	}
 	r.mu.Lock()
 	r.next = nil

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/warmscaler/warmscaler/internal/pause"
 )
 
 // slowest is the rate that no amount of throttling takes us below: heartbeats
@@ -33,10 +35,8 @@ func (l *limiter) wait(ctx context.Context, urgent bool) error {
 	}
 	// A poll books no token ahead of time, so it never stands in a write's way.
 	for l.bucket.Tokens() < l.reserve+1 || !l.bucket.Allow() {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Second / time.Duration(l.bucket.Limit())):
+		if err := pause.For(ctx, time.Second/time.Duration(l.bucket.Limit())); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -9,23 +9,9 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
-)
-
-// Well-known marks that several packages read.
-const (
-	// PoolLabel is on a Node from when it is fenced as part of a warm pool
-	// until it is in service and Ready. Such a Node belongs to no node group.
-	PoolLabel = "warmscaler/pool"
-	// GPULabel tells Cluster Autoscaler to wait for a Node's GPUs.
-	GPULabel = "k8s.amazonaws.com/accelerator"
-	// ToBeDeletedTaint is Cluster Autoscaler's mark on a Node that it drains.
-	ToBeDeletedTaint = "ToBeDeletedByClusterAutoscaler"
-	// GPUResource is the resource that goes with GPULabel.
-	GPUResource corev1.ResourceName = "nvidia.com/gpu"
 )
 
 const connectTimeout = 10 * time.Second

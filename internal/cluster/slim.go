@@ -2,14 +2,33 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
 const nodesPerPage = 250
+
+// EachNode reads every Node from the API server, a page at a time and as slim as
+// those of the cache. After an error the caller must discard what it has seen.
+func EachNode(ctx context.Context, client kubernetes.Interface, visit func(*corev1.Node)) error {
+	for opts := (metav1.ListOptions{}); ; {
+		page, err := slimPage(ctx, client.CoreV1().Nodes(), opts)
+		if err != nil {
+			return fmt.Errorf("list Nodes: %w", err)
+		}
+		for i := range page.Items {
+			visit(&page.Items[i])
+		}
+		if opts.Continue = page.Continue; opts.Continue == "" {
+			return nil
+		}
+	}
+}
 
 // slimPage lists one page of Nodes. Left alone, an informer that cannot stream
 // its first list holds every Node whole before it slims any.

@@ -3,6 +3,7 @@ package hooks
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -16,6 +17,8 @@ const (
 	// shortestTimeout is the least that AWS allows a hook.
 	shortestTimeout = 30 * time.Second
 	beatRetry       = 2 * time.Second
+	// firstBeatSpread keeps the heartbeats of a whole pool from coming at once.
+	firstBeatSpread = 20 * time.Second
 	// beatsAtOnce keeps hundreds of heartbeats from booking the rate limit far
 	// ahead, where they would hold up releases and ignore throttling.
 	beatsAtOnce = 20
@@ -37,17 +40,31 @@ type beat struct {
 // Keep sends heartbeats for the action in the background, until the given time
 // or a call of Complete or Drop. It never blocks. Calling it again moves the time.
 func (k *Keeper) Keep(a cloud.Action, until time.Time) {
+	k.keep(beat{action: a, until: until}, 0)
+}
+
+// Expect is [Keeper.Keep] for a caller who knows the instance's past, and so need
+// not ask which hook holds it. Until a heartbeat shows otherwise, the action is
+// taken to be open, which spares the other hook's owner the question too: for a
+// pool of hundreds, those questions would use up every call that AWS allows.
+func (k *Keeper) Expect(a cloud.Action, until time.Time) {
+	k.keep(beat{action: a, until: until, open: true}, rand.N(firstBeatSpread))
+}
+
+// keep starts the schedule, or moves the end of one that has begun.
+func (k *Keeper) keep(b beat, delay time.Duration) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	a := b.action
+	if begun := k.beats[a.Instance][a.Hook]; begun != nil {
+		begun.until = b.until
+		return
+	}
 	if k.beats[a.Instance] == nil {
 		k.beats[a.Instance] = map[string]*beat{}
 	}
-	b := k.beats[a.Instance][a.Hook]
-	if b == nil {
-		b = &beat{action: a, next: time.Now().Add(k.firstBeat(a))}
-		k.beats[a.Instance][a.Hook] = b
-	}
-	b.until = until
+	b.next = time.Now().Add(k.firstBeat(a) + delay)
+	k.beats[a.Instance][a.Hook] = &b
 }
 
 // Drop ends the action's heartbeats.

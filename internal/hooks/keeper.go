@@ -13,6 +13,7 @@ import (
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/internal/pause"
 	"github.com/warmscaler/warmscaler/nodegroups"
 )
 
@@ -135,12 +136,7 @@ func (k *Keeper) groupChanged(name string) {
 
 // sweep finds what no hint gave away, always in the group checked longest ago.
 func (k *Keeper) sweep(ctx context.Context, queue workqueue.TypedInterface[string]) {
-	for step := longestStep; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(step):
-		}
+	for step := longestStep; pause.For(ctx, step) == nil; {
 		groups := k.fleet.Snapshot().Groups()
 		if len(groups) == 0 {
 			continue

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/pause"
 	"github.com/warmscaler/warmscaler/nodegroups"
 )
 
@@ -43,10 +44,8 @@ func remove(ctx context.Context, client *cloud.Client, group string, hook cloud.
 		if !busy || client.DryRun() || time.Now().After(end) {
 			break
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Second):
+		if err := pause.For(ctx, time.Second); err != nil {
+			return err
 		}
 	}
 	return client.DeleteHook(ctx, group, hook.Name)

@@ -20,6 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/warmscaler/warmscaler/internal/pause"
 )
 
 const (
@@ -86,10 +88,7 @@ func Apply(ctx context.Context, client kubernetes.Interface, node *corev1.Node, 
 // someone else had changed. They may change it again at once, and for ever.
 func pauseAfterMend(ctx context.Context, before, after *corev1.Node) {
 	if record := after.Annotations[Annotation]; before != after && record != "" && record == before.Annotations[Annotation] {
-		select {
-		case <-ctx.Done():
-		case <-time.After(mendPause):
-		}
+		_ = pause.For(ctx, mendPause)
 	}
 }
 

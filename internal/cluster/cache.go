@@ -88,36 +88,6 @@ func OnChange[T any](informer cache.SharedInformer, changed func(T)) (stop func(
 	return func() { _ = informer.RemoveEventHandler(handle) }
 }
 
-// InstanceOf returns the EC2 instance behind a Node.
-func InstanceOf(node *corev1.Node) (cloud.InstanceID, bool) {
-	return cloud.ParseProviderID(node.Spec.ProviderID)
-}
-
-// Condition returns the Node's condition of that type, or the zero value.
-func Condition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return corev1.NodeCondition{}
-}
-
-// IsReady reports whether the Node's Ready condition is true.
-func IsReady(node *corev1.Node) bool {
-	return Condition(node, corev1.NodeReady).Status == corev1.ConditionTrue
-}
-
-// Taint returns the Node's taint with that key.
-func Taint(node *corev1.Node, key string) (corev1.Taint, bool) {
-	for _, taint := range node.Spec.Taints {
-		if taint.Key == key {
-			return taint, true
-		}
-	}
-	return corev1.Taint{}, false
-}
-
 func asNodes(items []any) []*corev1.Node {
 	nodes := make([]*corev1.Node, 0, len(items))
 	for _, item := range items {

@@ -47,7 +47,7 @@ env: []
 resources:
   requests: {cpu: 50m, memory: 150Mi}
 
-# For the sidecar mode.
+# For the sidecar mode. The standalone mode takes only grpcTimeout from here.
 clusterAutoscaler:
   image:
     repository: registry.k8s.io/autoscaling/cluster-autoscaler
@@ -113,7 +113,7 @@ monitoring:
 
 serviceAccount:
   create: true
-  # Defaults to the release's name.
+  # Defaults to RELEASE-warmscaler, or to the release's name if that holds "warmscaler".
   name: ""
   annotations: {}
 

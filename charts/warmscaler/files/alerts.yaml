@@ -38,7 +38,7 @@ groups:
         annotations:
           summary: "{{ $value }} groups are not scaled. `warmscaler doctor` says why."
       - alert: WarmscalerReleasedBeforeDetach
-        expr: sum by (outcome) (warmscaler_termination_releases_total{outcome=~"deadline|lost"} unless warmscaler_termination_releases_total offset 30m or increase(warmscaler_termination_releases_total{outcome=~"deadline|lost"}[30m])) > 0
+        expr: sum by (outcome) (warmscaler_termination_releases_total{outcome=~"deadline|stuck|lost"} unless warmscaler_termination_releases_total offset 30m or increase(warmscaler_termination_releases_total{outcome=~"deadline|stuck|lost"}[30m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "An instance went with pods or volumes still on it ({{ $labels.outcome }}). Its Node's Events name them."

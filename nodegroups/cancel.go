@@ -45,7 +45,7 @@ func (r *resize) cancel(ctx context.Context, providerIDs []string) (atMinimum bo
 
 	err = r.setDesired(ctx, r.plan(bySetting, s, s.target-n), s)
 	if err == nil {
-		r.fleet.metrics.removals.WithLabelValues("cancelled").Add(float64(n))
+		r.countRemovals("cancelled", n)
 	}
 	if cloud.IsInDoubt(err) {
 		r.renumber(serials)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,8 +13,8 @@ import (
 
 // deletion is one call's instances, waiting to be removed with those of others.
 type deletion struct {
-	ids  []cloud.InstanceID
-	done chan error
+	victims victims
+	done    chan error
 }
 
 // Delete takes the named instances and placeholders off a node group, and no
@@ -22,6 +23,10 @@ func (f *Fleet) Delete(ctx context.Context, id string, providerIDs []string) err
 	instances, placeholders, err := f.Snapshot().sortVictims(id, providerIDs)
 	if err != nil {
 		return err
+	}
+	d := &deletion{victims: victims{}, done: make(chan error, 1)}
+	for _, instance := range instances {
+		d.victims[instance] = f.drainMark(instance)
 	}
 	// Placeholders first: Cluster Autoscaler takes an error to mean that every
 	// node in the call stays, and lets pods back onto them.
@@ -37,7 +42,6 @@ func (f *Fleet) Delete(ctx context.Context, id string, providerIDs []string) err
 	if err != nil || len(instances) == 0 {
 		return err
 	}
-	d := &deletion{ids: instances, done: make(chan error, 1)}
 	if err := f.enqueue(ctx, id, d); err != nil {
 		return err
 	}
@@ -118,25 +122,25 @@ func (r *resize) delete(ctx context.Context, batch []*deletion) ([]error, error)
 		return nil, err
 	}
 	outcomes := make([]error, len(batch))
-	var victims []cloud.InstanceID
+	r.asked = victims{}
 	g := r.intent.apply(r.reading)
 	for i, d := range batch {
-		all := slices.Concat(victims, g.counted(d.ids))
-		slices.Sort(all)
-		if all = slices.Compact(all); len(all) > len(victims) && s.target-len(all) < s.min {
+		fresh := g.counted(d.victims)
+		maps.DeleteFunc(fresh, func(id cloud.InstanceID, _ drainMark) bool { _, asked := r.asked[id]; return asked })
+		if len(fresh) > 0 && s.target-len(r.asked)-len(fresh) < s.min {
 			outcomes[i] = fmt.Errorf("%w of %d", ErrAtMinimum, s.min)
-		} else {
-			victims = all
+		} else if outcomes[i] = r.fleet.checkDrained(fresh); outcomes[i] == nil {
+			maps.Copy(r.asked, fresh)
 		}
 	}
-	if len(victims) == 0 {
+	if len(r.asked) == 0 {
 		return outcomes, nil
 	}
 
-	err = r.remove(ctx, victims)
+	err = r.remove(ctx, slices.Sorted(maps.Keys(r.asked)))
 	g = r.intent.apply(r.reading)
 	for i, d := range batch {
-		if outcomes[i] == nil && len(g.counted(d.ids)) > 0 {
+		if outcomes[i] == nil && len(g.counted(d.victims)) > 0 {
 			outcomes[i] = err
 		}
 	}
@@ -144,11 +148,13 @@ func (r *resize) delete(ctx context.Context, batch []*deletion) ([]error, error)
 }
 
 // counted returns those of the instances that the target counts.
-func (g *Group) counted(ids []cloud.InstanceID) []cloud.InstanceID {
-	return slices.DeleteFunc(slices.Clone(ids), func(id cloud.InstanceID) bool {
+func (g *Group) counted(v victims) victims {
+	counted := maps.Clone(v)
+	maps.DeleteFunc(counted, func(id cloud.InstanceID, _ drainMark) bool {
 		i, listed := find(g.Instances, id)
 		return !listed || !g.counts(i)
 	})
+	return counted
 }
 
 // Replace terminates an instance of a discovered group and leaves the target

@@ -131,6 +131,47 @@ func TestDeletionOutlivesItsCaller(t *testing.T) {
 	})
 }
 
+func TestLateDeletionSparesANodeThatIsBackAtWork(t *testing.T) {
+	for _, hanging := range []string{describeGroups, setProtection, terminate} {
+		scenario(t, simulator.Options{}, simulator.Group{Desired: 3}, func(r *rig) {
+			p, victim := r.start("a"), r.serving()[1]
+			r.drainMarks.Store(instanceOf(victim), "1")
+			r.Inject(simulator.Fault{Actions: []string{hanging}, Effect: simulator.Hang, Times: 1})
+			ctx, cancel := context.WithTimeout(r.t.Context(), 5*time.Second)
+			defer cancel()
+			r.wantError(p.Delete(ctx, workers, []string{victim}), context.DeadlineExceeded)
+			r.drainMarks.Delete(instanceOf(victim))
+			r.wantSettled(3)
+			r.wantProtected()
+		})
+	}
+}
+
+func TestTaintThatReachesTheCacheLateStopsNoDeletion(t *testing.T) {
+	scenario(t, simulator.Options{}, simulator.Group{Desired: 3}, func(r *rig) {
+		p, victim := r.start("a"), r.serving()[1]
+		r.once(describeGroups, func() { r.drainMarks.Store(instanceOf(victim), "1") })
+		r.must(p.delete(victim))
+		r.wantSettled(2, victim)
+	})
+}
+
+func TestDeletingAnInstanceThatAWSHasReplacedLosesNoOther(t *testing.T) {
+	for seed := range uint64(10) {
+		opts := simulator.Options{Seed: seed, Switches: simulator.Switches{RepeatedTerminationDecrements: true, ScaleInSparesPending: true}}
+		scenario(t, opts, simulator.Group{Desired: 3, Hooks: slowHook}, func(r *rig) {
+			p, all := r.start("a"), r.serving()
+			r.once(terminate, func() {
+				r.must(r.Terminate(instanceOf(all[0]), false))
+				r.ReactNow(workers)
+			})
+			r.must(p.delete(all[0]))
+			r.wantSettled(3, all[0])
+			r.wantProtected()
+		})
+	}
+}
+
 func TestInstanceThatNeverJoinsIsListedAndGoesAlone(t *testing.T) {
 	scenario(t, simulator.Options{}, simulator.Group{Desired: 2}, func(r *rig) {
 		p := r.start("a")

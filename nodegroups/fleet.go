@@ -6,9 +6,10 @@
 //
 // AWS has no compare-and-swap on desired capacity, so any value we write may
 // turn out lower than what is running, and AWS would then pick instances to
-// remove. Every such write is therefore made under a guard: short-lived
-// scale-in protection on the instances in service. Each resize is recorded in
-// a ConfigMap before it starts, from which either replica can finish or undo it.
+// remove. Every write that can lower it is therefore made under a guard:
+// short-lived scale-in protection on the instances in service. Each resize is
+// recorded in a ConfigMap before it starts, from which either replica can finish
+// or undo it.
 package nodegroups
 
 import (
@@ -31,7 +32,7 @@ import (
 	"github.com/warmscaler/warmscaler/internal/settings"
 )
 
-// The ways in which a resize is refused. Nothing has changed when one is returned.
+// The ways in which a resize is refused. A deletion may be refused in part.
 var (
 	ErrUnknownGroup = errors.New("no such node group")
 	ErrInvalid      = errors.New("invalid request")

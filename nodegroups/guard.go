@@ -28,37 +28,47 @@ type guard struct {
 	LiftedAt time.Time `json:"liftedAt,omitzero"`
 }
 
-// setDesired makes w with SetDesiredCapacity, under a guard that leaves AWS
-// nothing in service to take but w's victims.
+// setDesired makes w with SetDesiredCapacity.
 func (r *resize) setDesired(ctx context.Context, w *write, s size) error {
-	lowering := w.To < w.From
-	if blocker := r.unprotectable(w); lowering && blocker != "" {
+	return r.guarded(ctx, w, s, func() error { return r.aws.SetDesiredCapacity(ctx, r.state.name, w.To) })
+}
+
+// guarded makes w under a guard that leaves AWS nothing in service to take but
+// w's victims. Even a termination by name needs one: if AWS has just replaced
+// the victim, the decrement leaves a surplus.
+func (r *resize) guarded(ctx context.Context, w *write, s size, call func() error) error {
+	// The other writes need the guard only if someone else is at work this very
+	// moment. Never making them would be the surer harm.
+	essential := w.To < w.From && w.Method != byDecrement
+	if blocker := r.unprotectable(w); essential && blocker != "" {
 		return fmt.Errorf("%w: instance %s has a Node but cannot be protected until it is in service", ErrBusy, blocker)
 	}
-	before := r.intent.clone().Guard
+	g, before := &r.intent.Guard, r.intent.clone().Guard
 	protect, expose := r.planGuard(w)
-	r.intent.Guard.Slack = max(0, s.live-len(w.Victims)-s.weight.nodes(w.To))
+	g.Slack = max(0, s.live-len(w.Victims)-s.weight.nodes(w.To))
 
 	return r.attempt(ctx, w, func() error {
 		err := r.setProtection(ctx, protect, true)
-		r.intent.Guard.Complete = err == nil
+		g.Complete = err == nil && len(expose) == 0
 		if err == nil {
 			err = r.setProtection(ctx, expose, false)
-		}
-		if cloud.IsDenied(err) && !r.intent.Guard.Complete {
+		} else if cloud.IsDenied(err) {
 			// Nothing was changed, and lifting it would be denied too.
-			r.intent.Guard.Protected, r.intent.Guard.Exposed = before.Protected, before.Exposed
+			g.Protected, g.Exposed = before.Protected, before.Exposed
 		}
 		switch {
-		case cloud.IsDenied(err) && !lowering:
-			// A rise needs the guard only if another writer is at work this very
-			// moment. Never scaling up would be the surer harm.
-			r.log.WithError(err).Warn("Scaling up without scale-in protection")
+		case cloud.IsDenied(err) && !essential:
+			r.log.WithError(err).Warn("Resizing without scale-in protection")
+		case cloud.IsDenied(err) && !cloud.IsInDoubt(err):
+			return err
 		case err != nil:
-			// Not %w: the protection may be in doubt, but the write was never sent.
+			// Not %w: what AWS said of the protection says nothing of the write, which was never sent.
 			return errors.New("protect the group's instances: " + err.Error())
 		}
-		return r.aws.SetDesiredCapacity(ctx, r.state.name, w.To)
+		if err := r.fleet.checkDrained(w.Victims); err != nil {
+			return err
+		}
+		return call()
 	})
 }
 
@@ -88,6 +98,7 @@ func (r *resize) planGuard(w *write) (protect, expose []cloud.InstanceID) {
 		d, leaving := r.intent.Leaving[i.ID]
 		switch {
 		case i.State != cloud.InService, leaving && (!d.gone() || !d.ToPool):
+		case victim && w.Method == byDecrement: // Protection does not stop it.
 		case victim && ours[i.ID]:
 			expose = append(expose, i.ID)
 		case victim && i.Protected:

@@ -87,7 +87,7 @@ func (h *history) play(steps int) {
 	for range steps {
 		h.noteStarts()
 		oneOf(h.rand,
-			h.increase, h.increase, h.deleteNodes, h.deleteNodes, h.repeatDeletion, h.cancel, h.cancel, h.racedCancel,
+			h.increase, h.increase, h.deleteNodes, h.deleteNodes, h.repeatDeletion, h.racedDeletion, h.cancel, h.cancel, h.racedCancel,
 			h.outsideRaise, h.restart, h.crashSoon,
 			func() { heal(); heal = h.FailLaunches(simulator.LaunchFailure{After: h.rand.IntN(2)}) },
 			func() { heal() },
@@ -160,6 +160,18 @@ func (h *history) delete(victims []string) {
 		}
 	}
 	h.call(h.repeat)
+}
+
+// racedDeletion names an instance that AWS has just replaced.
+func (h *history) racedDeletion() {
+	serving := h.serving()
+	if len(serving) == 0 {
+		return
+	}
+	victim := oneOf(h.rand, serving...)
+	h.must(h.Terminate(instanceOf(victim), false))
+	h.ReactNow(workers)
+	h.delete([]string{victim})
 }
 
 func (h *history) repeatDeletion() {

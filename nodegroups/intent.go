@@ -42,11 +42,10 @@ type intent struct {
 
 // write is one change of desired capacity.
 type write struct {
-	Method method `json:"method"`
-	From   int    `json:"from"`
-	To     int    `json:"to"`
-	// Victims maps the instances that are to go to their drain marks.
-	Victims map[cloud.InstanceID]drainMark `json:"victims,omitempty"`
+	Method  method  `json:"method"`
+	From    int     `json:"from"`
+	To      int     `json:"to"`
+	Victims victims `json:"victims,omitempty"`
 }
 
 // method is how a write is made, and so what becomes of its victims.

@@ -13,12 +13,13 @@ func (st *state) addNodeGroups(g *Group, d Discovery) {
 	switch {
 	case g.Deleting:
 		g.LeftOut = "it is being deleted"
-		return
 	case len(g.Zones) == 0:
 		g.LeftOut = "it has no availability zone"
-		return
 	case err != nil:
 		g.LeftOut = err.Error()
+	}
+	if g.LeftOut != "" {
+		st.placeholders = nil
 		return
 	}
 

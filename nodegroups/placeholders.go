@@ -41,11 +41,17 @@ func parsePlaceholder(providerID string) (nodeGroup string, ok bool) {
 	return rest[:dash], true
 }
 
+// IsPlaceholder reports whether AWS has yet to launch an instance for the member.
+func (m Member) IsPlaceholder() bool {
+	_, ok := parsePlaceholder(m.ProviderID)
+	return ok
+}
+
 // placeholders returns the provider ids of the node group's placeholders.
 func (ng *NodeGroup) placeholders() []string {
 	var ids []string
 	for _, m := range ng.Members {
-		if _, ok := parsePlaceholder(m.ProviderID); ok {
+		if m.IsPlaceholder() {
 			ids = append(ids, m.ProviderID)
 		}
 	}

@@ -3,14 +3,12 @@ package nodegroups
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
-	"github.com/warmscaler/warmscaler/internal/cluster"
 )
 
 // remove takes instances off the target: into the warm pool where it can, and
@@ -24,7 +22,7 @@ func (r *resize) remove(ctx context.Context, ids []cloud.InstanceID) error {
 		if err := r.terminate(ctx, batch); err != nil {
 			return err
 		}
-		r.fleet.metrics.removals.WithLabelValues("terminated").Add(float64(len(batch)))
+		r.countRemovals("terminated", len(batch))
 	}
 	return nil
 }
@@ -40,7 +38,7 @@ func (r *resize) terminate(ctx context.Context, ids []cloud.InstanceID) error {
 	// AWS does not say how much a weighted instance's termination subtracts.
 	if s.weight == 1 {
 		w := r.planRemoval(byDecrement, s, ids)
-		err := r.attempt(ctx, w, func() error { return r.aws.TerminateAndDecrement(ctx, r.state.name, ids) })
+		err := r.guarded(ctx, w, s, func() error { return r.aws.TerminateAndDecrement(ctx, r.state.name, ids) })
 		switch {
 		case errors.Is(err, cloud.ErrNoSuchInstance):
 			r.markGone(ids[0])
@@ -65,9 +63,9 @@ func (r *resize) terminate(ctx context.Context, ids []cloud.InstanceID) error {
 
 func (r *resize) planRemoval(m method, s size, ids []cloud.InstanceID) *write {
 	w := r.plan(m, s, s.target-len(ids))
-	w.Victims = make(map[cloud.InstanceID]drainMark, len(ids))
+	w.Victims = make(victims, len(ids))
 	for _, id := range ids {
-		w.Victims[id] = r.drainMark(id)
+		w.Victims[id] = r.asked[id]
 	}
 	return w
 }
@@ -109,52 +107,8 @@ func (r *resize) terminateSurplus(ctx context.Context, ids []cloud.InstanceID) {
 	}
 }
 
-// noteDepartures takes in the instances that the reading shows to have gone,
-// and forgets those that have come back: they are members again.
-func (r *resize) noteDepartures() {
-	for id, d := range r.intent.Leaving {
-		switch i, listed := find(r.reading.Instances, id); {
-		case d.cameBack(i):
-			r.markGone(id)
-			delete(r.intent.Leaving, id)
-		case !d.gone() && (!listed || !i.State.Counts()):
-			r.markGone(id)
-		default:
-			continue
-		}
-		r.sawDepartures = true
+func (r *resize) countRemovals(how string, n int) {
+	if !r.aws.DryRun() {
+		r.fleet.metrics.removals.WithLabelValues(how).Add(float64(n))
 	}
-}
-
-func (r *resize) markGone(id cloud.InstanceID) {
-	r.intent.Leaving[id] = departure{Since: time.Now(), ToPool: r.intent.Leaving[id].ToPool}
-	// If it ever comes back, AWS sets its protection afresh.
-	g, isID := &r.intent.Guard, func(other cloud.InstanceID) bool { return other == id }
-	g.Protected, g.Exposed = slices.DeleteFunc(g.Protected, isID), slices.DeleteFunc(g.Exposed, isID)
-}
-
-// outstanding returns the instances that are off the target but have yet to go.
-func (i intent) outstanding() []cloud.InstanceID {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(i.Leaving)), func(id cloud.InstanceID) bool { return i.Leaving[id].gone() })
-}
-
-// drainMark identifies one drain of one Node by Cluster Autoscaler. It changes
-// if the drain is called off, or if the instance leaves and comes back. It is
-// empty if there is no Node.
-type drainMark string
-
-func (r *resize) drainMark(id cloud.InstanceID) drainMark {
-	node := r.fleet.cfg.Nodes.OfInstance(id)
-	if node == nil {
-		return ""
-	}
-	taint, _ := cluster.Taint(node, cluster.ToBeDeletedTaint)
-	return drainMark(string(node.UID) + "/" + taint.Value)
-}
-
-// isBackAtWork reports whether the instance takes pods again since it bore the
-// mark. Our own controllers change a leaving Node's marks too, but cordon it.
-func (r *resize) isBackAtWork(id cloud.InstanceID, mark drainMark) bool {
-	node := r.fleet.cfg.Nodes.OfInstance(id)
-	return node != nil && !node.Spec.Unschedulable && r.drainMark(id) != mark
 }

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// patience is how long a resize waits for its turn. It is under Cluster
-	// Autoscaler's default timeout, after which it takes the call as failed.
+	// patience is how long a resize that finds the group busy tries again. It is
+	// under Cluster Autoscaler's default timeout, after which the call has failed.
 	patience   = 4 * time.Second
 	retryEvery = 250 * time.Millisecond
 
@@ -38,6 +38,8 @@ type resize struct {
 	intent   intent
 	revision records.Revision
 	locked   bool
+	// asked holds the instances that a deletion names.
+	asked victims
 	// sawDepartures is set if the reading has news of instances that were to go.
 	sawDepartures bool
 }
@@ -212,7 +214,9 @@ func (r *resize) attempt(ctx context.Context, w *write, call func() error) error
 	}
 	switch {
 	case err == nil:
-		r.log.WithFields(logrus.Fields{"from": w.From, "to": w.To, "method": w.Method}).Info("Changed desired capacity")
+		if !r.aws.DryRun() {
+			r.log.WithFields(logrus.Fields{"from": w.From, "to": w.To, "method": w.Method}).Info("Changed desired capacity")
+		}
 		r.intent.commit(time.Now())
 		r.show()
 	case !cloud.IsInDoubt(err):

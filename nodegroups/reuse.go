@@ -40,7 +40,7 @@ func (r *resize) returnToPool(ctx context.Context, ids []cloud.InstanceID) (rest
 		err = r.setDesired(ctx, r.planRemoval(byScaleIn, s, returning), s)
 		switch {
 		case err == nil:
-			r.fleet.metrics.removals.WithLabelValues("returned").Add(float64(len(returning)))
+			r.countRemovals("returned", len(returning))
 		case cloud.IsInDoubt(err), errors.Is(err, records.ErrConflict):
 			return nil, err
 		default:

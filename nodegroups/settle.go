@@ -4,16 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
-	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/internal/cluster"
 	"github.com/warmscaler/warmscaler/internal/pause"
 	"github.com/warmscaler/warmscaler/internal/records"
 )
-
-// departureTimeout ends our attempts on an instance that AWS will not terminate.
-const departureTimeout = 5 * time.Minute
 
 // Settle runs the fleet until every recorded resize is finished or undone and
 // our scale-in protection is off. It stands in for Load and Run.
@@ -105,49 +100,4 @@ func (r *resize) keepSurplus(ctx context.Context, s size) error {
 	r.fleet.cfg.Events.Group(r.state.name, cluster.Normal, "LaunchKept",
 		fmt.Sprintf("Raised the target from %d to %d to keep what AWS launched during a resize", s.target, nodes))
 	return nil
-}
-
-// settleDepartures sees to the instances that are off the target but still in
-// the group: it spares those that are at work again, and terminates those that
-// AWS will not take.
-func (r *resize) settleDepartures(ctx context.Context) error {
-	now, changed := time.Now(), r.sawDepartures
-	var staying []cloud.InstanceID
-	for _, id := range r.intent.outstanding() {
-		if d := r.intent.Leaving[id]; r.isBackAtWork(id, d.Mark) || now.Sub(d.Since) > departureTimeout {
-			r.log.WithField("instance", id).Warn("Keeping an instance that was to be removed")
-			delete(r.intent.Leaving, id)
-			changed = true
-		} else {
-			staying = append(staying, id)
-		}
-	}
-
-	due := r.dueForTermination(staying, now)
-	if !changed && len(due) == 0 {
-		return nil
-	}
-	if err := r.save(ctx); err != nil {
-		return err
-	}
-	for _, id := range due {
-		if r.intent.Leaving[id].ToPool {
-			r.announceNoReuse(id, "AWS has not taken it, or desired capacity rose before it did")
-		}
-	}
-	r.terminateSurplus(ctx, due)
-	return nil
-}
-
-func (r *resize) dueForTermination(staying []cloud.InstanceID, now time.Time) []cloud.InstanceID {
-	// With no surplus left, AWS has no reason to take anything.
-	s, err := r.size()
-	calledOff := err == nil && s.live+len(staying) <= s.target
-	var due []cloud.InstanceID
-	for _, id := range staying {
-		if d := r.intent.Leaving[id]; !now.Before(d.TerminateAt) || (d.ToPool && calledOff) {
-			due = append(due, id)
-		}
-	}
-	return due
 }

@@ -24,6 +24,7 @@ func (p *provider) NodeGroupGetOptions(_ context.Context, req *pb.NodeGroupAutos
 	defaults := req.GetDefaults()
 	// Releases that still send the old fields have no start-up grace to lose.
 	p.keepsStartupGrace.Store(defaults.GetScaleDownUnneededTime() != nil)
+	p.provisionTime.Store(int64(defaults.GetMaxNodeProvisionDuration().AsDuration()))
 
 	switch overrides := group.Settings.Options; {
 	case overrides == settings.Options{}:

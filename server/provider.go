@@ -22,6 +22,8 @@ type provider struct {
 	listing atomic.Pointer[listing]
 	// keepsStartupGrace is set once the client has shown itself older than 1.35.
 	keepsStartupGrace atomic.Bool
+	// provisionTime is the client's --max-node-provision-time, once it has said.
+	provisionTime atomic.Int64
 }
 
 // listing is the set of groups from one Refresh to the next. Cluster Autoscaler

@@ -10,7 +10,9 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
@@ -177,6 +179,28 @@ func TestBootingNodeOfAGroupWithOptionsKeepsItsGrace(t *testing.T) {
 	c.refresh()
 	if got := c.groupOf(named("aws:///a/i-1")); got != "tagged" || len(c.groups()) != 2 {
 		t.Errorf("once Ready the Node is in %q and the groups are %v", got, c.groups())
+	}
+}
+
+func TestStandInEndsWithTheProvisionTimeAndWithAnyMakeOfGPU(t *testing.T) {
+	w := newWorld(group("tagged", optionTags, "i-1", "i-2", "i-3"))
+	amd := nodeAged(time.Minute, corev1.ConditionTrue)
+	amd.Labels = map[string]string{cluster.GPULabel: "amd"}
+	amd.Status.Allocatable = corev1.ResourceList{"amd.com/gpu": resource.MustParse("1")}
+	w.nodes = map[cloud.InstanceID]*corev1.Node{
+		"i-1": nodeAged(2*time.Minute, corev1.ConditionFalse), "i-2": nodeAged(4*time.Minute, corev1.ConditionFalse), "i-3": amd,
+	}
+	c := newClient(t, w)
+	_, err := c.NodeGroupGetOptions(t.Context(), &pb.NodeGroupAutoscalingOptionsRequest{
+		Id: "tagged", Defaults: &pb.NodeGroupAutoscalingOptions{MaxNodeProvisionDuration: durationpb.New(3 * time.Minute)},
+	})
+	c.must(err)
+	c.refresh()
+	c.refresh()
+	for id, want := range map[string]string{"i-1": "tagged:starting", "i-2": "tagged", "i-3": "tagged"} {
+		if got := c.groupOf(named("aws:///a/" + id)); got != want {
+			t.Errorf("%s is mapped to %q, want %q", id, got, want)
+		}
 	}
 }
 

@@ -1,11 +1,13 @@
 package server
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/internal/cluster"
@@ -45,18 +47,27 @@ type startingNodes struct {
 	nodes map[string]bool
 }
 
-func (p *provider) losesStartupGrace(g *nodegroups.Group) bool {
-	return g.Settings.Options != settings.Options{} && !p.keepsStartupGrace.Load()
+// graceOf returns how long the group's booting Nodes need a stand-in. That ends
+// with the provision time: Cluster Autoscaler would go on to find the real group
+// short of Nodes, and end every loop in trying to shrink it.
+func (p *provider) graceOf(g *nodegroups.Group) time.Duration {
+	options := g.Settings.Options
+	if options == (settings.Options{}) || p.keepsStartupGrace.Load() {
+		return 0
+	}
+	provision := ptr.Deref(options.MaxNodeProvisionTime, time.Duration(p.provisionTime.Load()))
+	return min(startupGrace, cmp.Or(provision, startupGrace))
 }
 
 func (p *provider) findStarting(snapshot *nodegroups.Snapshot, before startingNodes) startingNodes {
 	found := startingNodes{groups: map[string]bool{}, nodes: map[string]bool{}}
 	for _, ng := range snapshot.NodeGroups() {
-		if !p.losesStartupGrace(snapshot.Group(ng.Group)) {
+		grace := p.graceOf(snapshot.Group(ng.Group))
+		if grace == 0 {
 			continue
 		}
 		for _, m := range ng.Members {
-			if booting := p.isBooting(m.ProviderID); m.Phase != nodegroups.Deleting && (booting || before.nodes[m.ProviderID]) {
+			if booting := p.isBooting(m.ProviderID, grace); m.Phase != nodegroups.Deleting && (booting || before.nodes[m.ProviderID]) {
 				found.groups[ng.ID], found.nodes[m.ProviderID] = true, booting
 			}
 		}
@@ -64,10 +75,10 @@ func (p *provider) findStarting(snapshot *nodegroups.Snapshot, before startingNo
 	return found
 }
 
-func (p *provider) isBooting(providerID string) bool {
+func (p *provider) isBooting(providerID string, grace time.Duration) bool {
 	id, _ := cloud.ParseProviderID(providerID)
 	node := p.Nodes.OfInstance(id)
-	return node != nil && time.Since(node.CreationTimestamp.Time) < startupGrace && !hasStarted(node)
+	return node != nil && time.Since(node.CreationTimestamp.Time) < grace && !hasStarted(node)
 }
 
 // hasStarted follows Cluster Autoscaler's idea of a ready Node.

@@ -13,6 +13,9 @@ import (
 	"github.com/warmscaler/warmscaler/internal/cluster"
 )
 
+// releaseTimeout bounds a courtesy: a Lease that is not released expires.
+const releaseTimeout = 2 * time.Second
+
 // lead runs the leader's tasks whenever this replica holds the Lease. Losing it
 // does not end the process, which Cluster Autoscaler may still be calling.
 func (p *Provider) lead(ctx context.Context) {
@@ -39,20 +42,23 @@ func (p *Provider) lead(ctx context.Context) {
 // serveTerm waits for the Lease and works until it is lost or ctx ends. It
 // gives the Lease up only once the work has stopped.
 func (p *Provider) serveTerm(ctx context.Context, work task) {
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: p.cfg.Namespace, Name: cluster.LeaseName},
+		Client:     p.cfg.Client.CoordinationV1(),
+		LockConfig: resourcelock.ResourceLockConfig{Identity: p.cfg.Identity},
+	}
+	// The library would do this before it tells us that a term is lost, and while
+	// that call hung, our work would outlast the Lease.
+	defer release(ctx, lock)
 	election, resign := context.WithCancel(context.WithoutCancel(ctx))
 	elected, ended := make(chan context.Context, 1), make(chan struct{})
 	go func() {
 		defer close(ended)
 		leaderelection.RunOrDie(election, leaderelection.LeaderElectionConfig{
-			Lock: &resourcelock.LeaseLock{
-				LeaseMeta:  metav1.ObjectMeta{Namespace: p.cfg.Namespace, Name: cluster.LeaseName},
-				Client:     p.cfg.Client.CoordinationV1(),
-				LockConfig: resourcelock.ResourceLockConfig{Identity: p.cfg.Identity},
-			},
-			LeaseDuration:   15 * time.Second,
-			RenewDeadline:   10 * time.Second,
-			RetryPeriod:     2 * time.Second,
-			ReleaseOnCancel: true,
+			Lock:          lock,
+			LeaseDuration: 15 * time.Second,
+			RenewDeadline: 10 * time.Second,
+			RetryPeriod:   2 * time.Second,
 			Callbacks: leaderelection.LeaderCallbacks{
 				OnStartedLeading: func(term context.Context) { elected <- term },
 				OnStoppedLeading: func() {},
@@ -71,4 +77,14 @@ func (p *Provider) serveTerm(ctx context.Context, work task) {
 	}
 	resign()
 	<-ended
+}
+
+// release spares the next leader the wait for the Lease to expire.
+func release(ctx context.Context, lock resourcelock.Interface) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	defer cancel()
+	if record, _, err := lock.Get(ctx); err == nil && record.HolderIdentity == lock.Identity() {
+		record.HolderIdentity = ""
+		_ = lock.Update(ctx, *record)
+	}
 }

@@ -69,7 +69,6 @@ type Provider struct {
 	fleet  *nodegroups.Fleet
 	ready  atomic.Bool
 
-	// The features fill these in.
 	hooks       *hooks.Keeper
 	lookups     *cloud.Lookups
 	attachments *attachments.Cache
@@ -96,6 +95,11 @@ func New(cfg Config) *Provider {
 		Metrics:   cfg.Metrics,
 		Log:       cfg.Log,
 	})
+	p.hooks = hooks.NewKeeper(cfg.Cloud, p.fleet, p.events, cfg.Log)
+	p.lookups = cloud.NewLookups(cfg.Cloud)
+	p.attachments = attachments.NewCache(cfg.Client)
+	// The cache runs on every replica, so that a new leader need not wait for it.
+	p.tasks, p.leaderTasks = []task{p.attachments.Run}, []task{p.hooks.Run}
 	p.addTemplates()
 	p.addTermination()
 	p.addWarmPool()

@@ -10,7 +10,7 @@ import (
 	"github.com/warmscaler/warmscaler/inspect"
 )
 
-func addExplainCommand(root *cobra.Command, env *environment) {
+func newExplainCommand(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain GROUP",
 		Short: "Show a group's node template, and where each figure came from",
@@ -35,7 +35,7 @@ func addExplainCommand(root *cobra.Command, env *environment) {
 		}
 		return output.write(cmd.OutOrStdout(), explanation)
 	}
-	root.AddCommand(cmd)
+	return cmd
 }
 
 func readWorkloads(cmd *cobra.Command, path string) ([]inspect.Workload, error) {

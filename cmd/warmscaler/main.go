@@ -29,6 +29,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "warmscaler",
 		Short:         "The AWS provider for an unmodified Cluster Autoscaler",
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -36,8 +37,9 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	env := newEnvironment(root)
-	root.AddCommand(newServeCommand(env))
-	addExplainCommand(root, env)
-	addOperatorCommands(root, env)
+	root.AddCommand(
+		newServeCommand(env), newStatusCommand(env), newExplainCommand(env), newDoctorCommand(env),
+		newUninstallCommand(env), newCertificateCommand(), newVersionCommand(),
+	)
 	return root
 }

@@ -18,15 +18,14 @@ func version() string {
 	return fmt.Sprintf("%s (%s, %s/%s)", stamped, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
-func addVersion(root *cobra.Command) {
-	root.Version = version()
-	root.AddCommand(&cobra.Command{
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "warmscaler", root.Version)
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "warmscaler", version())
 			return err
 		},
-	})
+	}
 }

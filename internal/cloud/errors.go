@@ -18,6 +18,9 @@ var throttleCodes = map[string]struct{}{
 	"TooManyRequestsException": {},
 }
 
+// ErrNotFound means that AWS answered, and does not have what was asked for.
+var ErrNotFound = errors.New("not found")
+
 // Error is a failed call.
 type Error struct {
 	// Action is the IAM name of the call, such as "ec2:DescribeImages".
@@ -63,6 +66,12 @@ func IsDenied(err error) bool {
 func IsInvalid(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && (e.Code == "ValidationError" || e.Code == "ScalingActivityInProgress")
+}
+
+// IsRefused reports whether AWS gave a definite no, which asking again soon will not change.
+func IsRefused(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return errors.Is(err, ErrNotFound) || (ok && (e.denied() || resultOf(e.cause) == refused))
 }
 
 // IsInDoubt reports whether a failed write may have taken effect.

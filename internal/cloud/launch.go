@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,21 +18,6 @@ const (
 	versionsPerCall       = 200
 	configurationsPerCall = 50
 )
-
-// ErrNotFound means that AWS answered, and does not have what was asked for.
-var ErrNotFound = errors.New("not found")
-
-// IsRefused reports whether AWS gave a definite no, which asking again soon will not change.
-func IsRefused(err error) bool {
-	return errors.Is(err, ErrNotFound) || (err != nil && slices.Contains([]result{denied, refused}, resultOfCall(err)))
-}
-
-func resultOfCall(err error) result {
-	if e, ok := errors.AsType[*Error](err); ok {
-		return resultOf(e.cause)
-	}
-	return unanswered
-}
 
 // LaunchSpec is one version of a launch template, or a launch configuration.
 type LaunchSpec struct {

@@ -22,8 +22,8 @@ const (
 // know: launched a moment ago, or terminated an hour ago.
 type Machine struct {
 	State MachineState
-	// StartedAt is its latest start, and BornAt its first.
-	StartedAt, BornAt time.Time
+	// BornAt is its first start.
+	BornAt time.Time
 }
 
 // MachineState is an instance's state in EC2. A hibernated instance is stopped.
@@ -61,7 +61,7 @@ func (c *Client) Machines(ctx context.Context, ids ...InstanceID) (map[InstanceI
 }
 
 func machineFrom(i types.Instance) Machine {
-	m := Machine{StartedAt: aws.ToTime(i.LaunchTime), BornAt: aws.ToTime(i.LaunchTime)}
+	m := Machine{BornAt: aws.ToTime(i.LaunchTime)}
 	if i.State != nil {
 		m.State = MachineState(i.State.Name)
 	}

@@ -46,7 +46,7 @@ func TestAWarmStartDoesNotMakeAMachineYounger(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		machines, err := cloud.NewSimulated(aws.HTTPClient(), aws.Region(), cloud.Options{}).Machines(t.Context(), id)
-		if m := machines[id]; err != nil || m.StartedAt.Sub(m.BornAt) < time.Hour {
+		if m := machines[id]; err != nil || aws.Instance(string(id)).LaunchTime.Sub(m.BornAt) < time.Hour || m.BornAt.IsZero() {
 			t.Errorf("got %+v, %v; want an hour between birth and start", m, err)
 		}
 	})

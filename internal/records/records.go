@@ -84,7 +84,7 @@ func (s *Store[T]) Run(ctx context.Context) { s.informer.RunWithContext(ctx) }
 // HasSynced reports whether the cache has filled.
 func (s *Store[T]) HasSynced() bool { return s.handler.HasSynced() }
 
-// Load fills the cache once, in place of Run.
+// Load fills the cache now, for a caller that does not Run it or cannot wait.
 func (s *Store[T]) Load(ctx context.Context) error {
 	list, err := s.configMaps.List(ctx, metav1.ListOptions{LabelSelector: Label + "=" + s.kind})
 	if err != nil {

@@ -3,7 +3,6 @@ package inspect
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -115,7 +114,7 @@ func compareTaints(g groupFacts, nodes []*corev1.Node) (found findings) {
 			return !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
 		}
 		known := slices.ContainsFunc(slices.Concat(g.template.Taints, g.template.StartupTaints), func(t templates.Taint) bool { return t.MatchTaint(&taint) })
-		if known || isPassing(taint) || slices.ContainsFunc(nodes, lacks) {
+		if known || taint.Effect == corev1.TaintEffectPreferNoSchedule || cluster.IsPassingTaint(taint.Key) || slices.ContainsFunc(nodes, lacks) {
 			continue
 		}
 		found.add(Warning, templateDiffers, "The group's Nodes have the taint %s, but the template does not. A pod that does not tolerate it starts nodes that it cannot use.", taint.ToString()).
@@ -123,8 +122,4 @@ func compareTaints(g groupFacts, nodes []*corev1.Node) (found findings) {
 			run(g.tagCommand("create-or-update-tags", settings.TemplatePrefix+"taint/"+taint.Key, taint.Value+":"+string(taint.Effect))...)
 	}
 	return found
-}
-
-func isPassing(taint corev1.Taint) bool {
-	return taint.Effect == corev1.TaintEffectPreferNoSchedule || taint.Key == cluster.ToBeDeletedTaint || strings.Contains(taint.Key, "kubernetes.io/")
 }

@@ -187,6 +187,10 @@ var templateCases = []doctorCase{
 		before: realNodes(func(m *nodes.Machine) {
 			m.Taints = []corev1.Taint{{Key: "dedicated", Value: "ci", Effect: "NoSchedule"}}
 		})},
+	{name: "a lasting taint under a prefix of Kubernetes", group: simulator.Group{Desired: 1}, want: []string{"warning template-differs"}, says: "taint/node.kubernetes.io/lifecycle",
+		before: realNodes(func(m *nodes.Machine) {
+			m.Taints = []corev1.Taint{{Key: "node.kubernetes.io/lifecycle", Value: "spot", Effect: "NoSchedule"}, {Key: "ebs.csi.aws.com/agent-not-ready", Effect: "NoSchedule"}}
+		})},
 	{name: "Nodes of older launch settings", group: simulator.Group{Desired: 1, Spec: &simulator.LaunchSpec{}}, after: func(l *laptop) {
 		l.AWS.SetDefaultVersion("ci", l.AWS.AddLaunchTemplate("ci", simulator.LaunchSpec{InstanceType: "m5.4xlarge"}))
 	}},

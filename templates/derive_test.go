@@ -126,6 +126,14 @@ var derivations = []struct {
 		family: templates.AL2023, allocatable: resources{storage: "20Gi"}, labels: labels{"a": "2", "b": "1"}, taints: []string{"t=2:NoSchedule"}, finding: templates.Overstated,
 	},
 	{
+		name: "lasting taints under the prefixes of passing ones",
+		group: simulator.Group{Spec: &launchSpec{UserData: nodeConfig + `spec: {kubelet: {flags: ["--register-with-taints=` +
+			`karpenter.sh/controller=true:NoSchedule,karpenter.sh/unregistered:NoExecute,node.kubernetes.io/lifecycle=spot:NoSchedule,` +
+			`node.kubernetes.io/network-unavailable:NoSchedule,node.cloudprovider.kubernetes.io/uninitialized:NoSchedule,` +
+			`startup-taint.cluster-autoscaler.kubernetes.io/agent:NoSchedule"]}}`}},
+		family: templates.AL2023, taints: []string{"karpenter.sh/controller=true:NoSchedule", "node.kubernetes.io/lifecycle=spot:NoSchedule"},
+	},
+	{
 		name:   "managed by EKS",
 		group:  simulator.Group{Spec: &launchSpec{InstanceType: "m5.4xlarge"}, Tags: labels{"eks:cluster-name": simulator.ClusterName, "eks:nodegroup-name": "web"}},
 		family: templates.AL2023, allocatable: resources{"pods": "110"}, taints: []string{"web:NoExecute"},

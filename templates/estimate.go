@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/warmscaler/warmscaler/internal/cluster"
 	"github.com/warmscaler/warmscaler/internal/settings"
 )
 
@@ -34,7 +35,7 @@ func (p *plan) derive(m machine) *estimate {
 	e.deriveResources()
 	e.deriveLabels()
 	for id, taint := range e.taints {
-		if passingTaints.MatchString(taint.Key) {
+		if cluster.IsPassingTaint(taint.Key) {
 			e.lift(id)
 		}
 	}

@@ -100,11 +100,6 @@ func (e *estimate) taint(t corev1.Taint, source Source) { e.taints[taintID(t)] =
 
 func taintID(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
 
-// passingTaints matches the keys of taints that a Node has only for a time:
-// those of Kubernetes, of Cluster Autoscaler and of agents that are starting.
-var passingTaints = regexp.MustCompile(`(?i)^node\.(cloudprovider\.)?kubernetes\.io/|-taint\.cluster-autoscaler\.kubernetes\.io/|ClusterAutoscaler$|` +
-	`^warmscaler/|^aws-node-termination-handler/|^NodeWithImpairedVolumes$|^karpenter\.sh/|not-?ready$`)
-
 // instanceLabels describes an instance type, with the values that Karpenter gives its own.
 func instanceLabels(prefix string, t *cloud.InstanceType) map[string]string {
 	if prefix == "" {

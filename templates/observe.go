@@ -171,7 +171,7 @@ func (e *estimate) observeTaints(candidates []corev1.Taint, nodes []*corev1.Node
 	for _, taint := range candidates {
 		_, derived := e.taints[taintID(taint)]
 		stated := slices.ContainsFunc(e.plan.overrides.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
-		if counts[taintID(taint)] == len(nodes) && !derived && !stated && !passingTaints.MatchString(taint.Key) {
+		if counts[taintID(taint)] == len(nodes) && !derived && !stated && !cluster.IsPassingTaint(taint.Key) {
 			added = append(added, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
 		}
 	}

@@ -12,6 +12,7 @@ const (
 	nodeadmDir    = "/etc/eks/nodeadm.d/"
 
 	eksctlScripts = "/var/lib/cloud/scripts/eksctl/"
+	eksctlHelper  = eksctlScripts + "bootstrap.helper.sh"
 	eksctlEnv     = "/etc/eksctl/kubelet.env"
 	eksctlConfig  = "/etc/eksctl/kubelet-extra.json"
 )

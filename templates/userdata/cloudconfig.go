@@ -52,7 +52,7 @@ func (r *reader) readCloudConfig(text string) {
 			for _, line := range commands {
 				script.WriteString(r.spend(string(line)) + "\n")
 			}
-			r.shell.runScript(script.String())
+			r.shell.runScript(script.String(), nil)
 		}
 	}
 }

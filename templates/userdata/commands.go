@@ -14,8 +14,11 @@ const (
 	containerdDir = "/var/lib/containerd"
 )
 
-// wrappers run the command that follows them.
-var wrappers = []string{"sudo", "exec", "env", "nohup", "command", "bash", "sh"}
+var (
+	shells = []string{"bash", "dash", "sh"}
+	// wrappers run the command that follows them.
+	wrappers = append([]string{"sudo", "exec", "env", "nohup", "command"}, shells...)
+)
 
 // call follows one simple command.
 func (sh *shell) call(c *syntax.CallExpr, redirects []*syntax.Redirect) {
@@ -31,35 +34,59 @@ func (sh *shell) call(c *syntax.CallExpr, redirects []*syntax.Redirect) {
 			environment[a.Name.Value] = sh.expand(a.Value)
 		}
 	}
-	args := unwrap(sh.fields(c.Args), environment)
+	args, inline := unwrap(sh.fields(c.Args), environment)
 	if len(args) == 0 {
 		return
 	}
 	sh.noteWrites(args, redirects)
+	if inline {
+		// The word after the script is its $0.
+		sh.runScript(args[0], withParameters(environment, args[min(2, len(args)):]))
+		return
+	}
 	sh.noteSideEffects(args)
 	sh.run(args, environment)
 }
 
-// unwrap drops wrappers and their options, and moves their assignments to environment.
-func unwrap(args []string, environment map[string]string) []string {
-	for ; len(args) > 0; args = args[1:] {
-		if name, value, ok := strings.Cut(args[0], "="); ok && syntax.ValidName(name) {
+// unwrap drops wrappers and their options, and moves their assignments to
+// environment. After "sh -c", the first word left is the text of a script.
+func unwrap(args []string, environment map[string]string) (rest []string, inline bool) {
+	for inShell := false; len(args) > 0; args = args[1:] {
+		arg := args[0]
+		name, value, assigns := strings.Cut(arg, "=")
+		switch {
+		case inShell && strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--"):
+			inline = inline || strings.Contains(arg, "c")
+			if strings.Contains(arg, "o") && len(args) > 1 {
+				args = args[1:] // As in -o pipefail.
+			}
+		case strings.HasPrefix(arg, "-"):
+		case inline:
+			return args, true
+		case assigns && syntax.ValidName(name):
 			environment[name] = value
-		} else if !slices.Contains(wrappers, path.Base(args[0])) && !strings.HasPrefix(args[0], "-") {
-			break
+		case slices.Contains(wrappers, path.Base(arg)):
+			inShell = slices.Contains(shells, path.Base(arg))
+		default:
+			return args, false
 		}
 	}
-	return args
+	return nil, false
+}
+
+// withParameters adds args to environment as $1, $2 and so on.
+func withParameters(environment map[string]string, args []string) map[string]string {
+	for i, arg := range args {
+		environment[strconv.Itoa(i+1)] = arg
+	}
+	return environment
 }
 
 func (sh *shell) run(args []string, environment map[string]string) {
 	name, script := path.Base(args[0]), sh.files[args[0]]
 	switch {
 	case sh.functions[args[0]] != nil:
-		for i, arg := range args[1:] {
-			environment[strconv.Itoa(i+1)] = arg
-		}
-		sh.within(environment, func() { sh.statement(sh.functions[args[0]]) })
+		sh.within(withParameters(environment, args[1:]), func() { sh.statement(sh.functions[args[0]]) })
 	case args[0] == bootstrapPath || name == "bootstrap.sh" && script == nil && !path.IsAbs(args[0]):
 		sh.callBootstrap(args[1:], environment)
 	case name == "nodeadm":
@@ -77,7 +104,7 @@ func (sh *shell) run(args []string, environment map[string]string) {
 	case strings.HasPrefix(args[0], eksctlScripts):
 		// What these do is known from the files that they read.
 	case script != nil:
-		sh.runScript(string(script))
+		sh.runScript(string(script), withParameters(environment, args[1:]))
 	case slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, bootstrapPath+" ") }) && name != "echo":
 		sh.obscure("bootstrap.sh is called through another command, so its options were left out.")
 	}
@@ -88,6 +115,10 @@ func (sh *shell) sourceFile(name string) {
 		sh.source(string(script))
 	} else {
 		sh.variables[foreignVariables] = unknowable
+	}
+	// The helper gathers the flags in an array, which is not followed.
+	if env, ok := sh.files[eksctlEnv]; ok && name == eksctlHelper {
+		sh.assignValue("KUBELET_EXTRA_ARGS", eksctlCall(string(env)).kubeletArgs)
 	}
 }
 

@@ -59,6 +59,29 @@ write_files:
 - content: /etc/eks/bootstrap.sh "${CLUSTER_NAME}" --kubelet-extra-args "${KUBELET_EXTRA_ARGS}"
   path: /var/lib/cloud/scripts/eksctl/bootstrap.al2.sh`,
 		"bootstrap.sh alpha.eksctl.io/nodegroup-name=web a=b:NoSchedule pods:50 kube.cpu:300m"},
+	{"eksctl, with commands of the user's", `#cloud-config
+runcmd:
+- [/bin/bash, -c, setup-local-disks raid0]
+- - /bin/bash
+  - -c
+  - |
+    #!/bin/bash
+    /etc/eks/bootstrap.sh demo --kubelet-extra-args '--register-with-taints=a=b:NoSchedule --max-pods=20'`,
+		"bootstrap.sh a=b:NoSchedule pods:20 nvme:kubelet nvme:images"},
+	{"eksctl, with a command that uses its helper", `#cloud-config
+runcmd:
+- - /bin/bash
+  - -c
+  - |
+    source /var/lib/cloud/scripts/eksctl/bootstrap.helper.sh
+    /etc/eks/bootstrap.sh ${CLUSTER_NAME} --kubelet-extra-args "${KUBELET_EXTRA_ARGS} --node-labels=b=2"
+write_files:
+- {path: /etc/eksctl/kubelet.env, content: "CLUSTER_NAME=demo\nNODE_LABELS=a=1\nNODE_TAINTS=t=v:NoSchedule"}
+- {path: /var/lib/cloud/scripts/eksctl/bootstrap.helper.sh, content: 'source /etc/eksctl/kubelet.env; KUBELET_EXTRA_ARGS="${LIST[@]}"'}`,
+		"bootstrap.sh a=1 b=2 t=v:NoSchedule"},
+	{"sh -c with options, parameters and an environment", `#!/bin/bash
+A=1 sudo bash -euo pipefail -c 'B=2; /etc/eks/bootstrap.sh demo --kubelet-extra-args --node-labels=a=$A,b=$B,c=$1' name 3`,
+		"bootstrap.sh a=1 b=2 c=3"},
 	{"cloud-config running its own script", "#cloud-config\nwrite_files:\n- {path: /opt/join, encoding: gz+b64, content: " + encode(gzipped(script+"--use-max-pods false")) + "}\nruncmd: [bash /opt/join]",
 		"bootstrap.sh no-eni-limit"},
 	{"NodeConfig as JSON", `{"apiVersion":"node.eks.aws/v1alpha1","kind":"NodeConfig","spec":{"kubelet":{"config":{"maxPods":17}}}}`, "NodeConfig pods:17"},

@@ -94,7 +94,7 @@ func (r *reader) read(data []byte, depth int) {
 	case strings.HasPrefix(text, "#cloud-config"):
 		r.readCloudConfig(text)
 	case strings.HasPrefix(text, "#!"), strings.HasPrefix(text, "#cloud-boothook"):
-		r.shell.runScript(text)
+		r.shell.runScript(text, nil)
 	case strings.HasPrefix(text, "#include"):
 		r.obscure("The user data includes more from a URL, which was not fetched.")
 	case powerShellTag.MatchString(text):
@@ -107,7 +107,7 @@ func (r *reader) read(data []byte, depth int) {
 		if inner, err := base64.StdEncoding.DecodeString(text); err == nil {
 			r.read(inner, depth+1)
 		} else {
-			r.shell.runScript(text)
+			r.shell.runScript(text, nil)
 		}
 	}
 }

@@ -141,6 +141,7 @@ var runaways = map[string]string{
 	"nested shell": "#!/bin/sh\n" + strings.Repeat("$(", 400_000),
 	"recursion":    "#!/bin/sh\nf() { f; f; }; f",
 	"self-running": "#!/bin/sh\necho '/x; /x' > /x; /x",
+	"nested sh -c": "#!/bin/sh\nexport x='sh -c \"$x\"; sh -c \"$x\"'; sh -c \"$x\"",
 	"doubling":     "#!/bin/sh\na=xx\n" + strings.Repeat("a=$a$a\n", 80),
 	"nested YAML":  nodeConfigHead + "spec: " + strings.Repeat("[", 900_000),
 	"nested TOML":  "[settings]\na = " + strings.Repeat("[", 900_000),

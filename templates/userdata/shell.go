@@ -43,13 +43,20 @@ type scope struct {
 
 func newShell(r *reader) *shell { return &shell{reader: r, files: map[string][]byte{}} }
 
-// runScript follows a script in a process of its own, which inherits what is exported.
-func (sh *shell) runScript(text string) {
+// runScript follows a script in a process of its own, which inherits what is
+// exported, and environment on top of that.
+func (sh *shell) runScript(text string, environment map[string]string) {
 	outer := sh.scope
 	sh.scope = scope{map[string]string{}, map[string]bool{}, map[string]*syntax.Stmt{}}
 	for name := range outer.exported {
 		sh.steps++
 		sh.variables[name], sh.exported[name] = outer.variables[name], true
+	}
+	for name, value := range environment {
+		sh.variables[name] = value
+		if syntax.ValidName(name) {
+			sh.exported[name] = true
+		}
 	}
 	sh.source(text)
 	sh.scope = outer
@@ -64,8 +71,7 @@ func (sh *shell) source(text string) {
 		text = sh.spend(text)
 	}
 	sh.BootGate = sh.BootGate || gatesBoot(text)
-	// The parser skips the mark, which would join what lies on either side of it.
-	text = strings.ReplaceAll(text, unknowable, "$(:)")
+	text = strings.ReplaceAll(text, unknowable, unknowableInShell)
 	for statement, err := range syntax.NewParser().StmtsSeq(shallowReader{strings.NewReader(text)}) {
 		if err != nil {
 			sh.obscure("A script in the user data is not valid shell; it was read only up to the error.")
@@ -176,14 +182,17 @@ func (sh *shell) assign(a *syntax.Assign) {
 		return
 	}
 	name, value := a.Name.Value, sh.expand(a.Value)
-	old, wasSet := sh.variables[name]
 	switch {
 	case a.Array != nil || a.Index != nil:
 		value = unknowable
 	case a.Append:
-		value = sh.spend(old) + value
+		value = sh.spend(sh.variables[name]) + value
 	}
-	if sh.doubt > 0 && (value != old || !wasSet) {
+	sh.assignValue(name, value)
+}
+
+func (sh *shell) assignValue(name, value string) {
+	if old, wasSet := sh.variables[name]; sh.doubt > 0 && (value != old || !wasSet) {
 		value = eitherOf(old, value)
 	}
 	sh.variables[name] = value

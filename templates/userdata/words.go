@@ -19,6 +19,13 @@ var (
 // fieldBreak marks where an unquoted variable splits a word.
 const fieldBreak = "\x1f"
 
+// unknowableInShell replaces the mark in a script. The parser would skip the
+// mark, and so join what lies on either side of it.
+const unknowableInShell = "$(:)"
+
+// verbatim returns quoted text, with the mark back in place.
+func verbatim(text string) string { return strings.ReplaceAll(text, unknowableInShell, unknowable) }
+
 // expand returns a word's value, as in an assignment.
 func (sh *shell) expand(word *syntax.Word) string {
 	if word == nil {
@@ -42,7 +49,7 @@ func (sh *shell) fields(words []*syntax.Word) []string {
 
 // document returns the text of a here-document.
 func (sh *shell) document(r *syntax.Redirect) string {
-	text := r.Hdoc.Lit()
+	text := verbatim(r.Hdoc.Lit())
 	if delimiter := r.Word.Lit(); delimiter != "" && !strings.Contains(delimiter, `\`) {
 		text = sh.expandParts(r.Hdoc.Parts, escapeHeredoc, false)
 	}
@@ -64,7 +71,7 @@ func (sh *shell) expandParts(parts []syntax.WordPart, escapes *regexp.Regexp, sp
 		case *syntax.Lit:
 			out.WriteString(escapes.ReplaceAllString(sh.spend(p.Value), "$1"))
 		case *syntax.SglQuoted:
-			out.WriteString(sh.spend(p.Value))
+			out.WriteString(verbatim(sh.spend(p.Value)))
 		case *syntax.DblQuoted:
 			out.WriteString(sh.expandParts(p.Parts, escapeQuoted, false))
 		case *syntax.ParamExp:

@@ -65,6 +65,11 @@ var derivations = []struct {
 		family: templates.AL2, allocatable: resources{"cpu": "2", "pods": "10", storage: "20959212Ki"},
 	},
 	{
+		name:   "no ENI limit, and flags that may set another",
+		group:  simulator.Group{Spec: &launchSpec{ImageID: simulator.ImageAL2, UserData: bootstrap + `--use-max-pods false --kubelet-extra-args "$(flags)"`}},
+		family: templates.AL2, allocatable: resources{"pods": "29"}, finding: templates.LeftUnknown,
+	},
+	{
 		name:   "unknown image",
 		group:  simulator.Group{Spec: &launchSpec{ImageID: imagePrivate, InstanceType: "m5.4xlarge", UserData: "#!/bin/sh\nkubeadm join"}},
 		family: templates.Unknown, allocatable: resources{"cpu": "15890m", "pods": "110"}, finding: templates.LeftUnknown,

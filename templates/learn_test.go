@@ -78,6 +78,7 @@ func TestWhichLabelsAndTaintsAreLearned(t *testing.T) {
 	const (
 		readable = bootstrap + `--kubelet-extra-args --register-with-taints=lifted=yes:NoSchedule`
 		opaque   = bootstrap + `--kubelet-extra-args "$(flags)"`
+		oneLabel = bootstrap + `--kubelet-extra-args "--node-labels=team=$(imds)"`
 	)
 	for name, tc := range map[string]struct {
 		userData string
@@ -87,6 +88,7 @@ func TestWhichLabelsAndTaintsAreLearned(t *testing.T) {
 	}{
 		"one node could have been marked by hand": {readable, 1, absent, nil},
 		"two young nodes agree":                   {readable, 2, "data", nil},
+		"user data hides only a label":            {oneLabel, 1, "data", nil},
 		"user data hides the flags":               {opaque, 1, "data", []string{"own=yes:NoSchedule"}},
 	} {
 		t.Run(name, func(t *testing.T) {

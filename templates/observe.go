@@ -128,15 +128,15 @@ func settled(node *corev1.Node) bool {
 func (e *estimate) observeMarks(m marks, nodes []*corev1.Node) marks {
 	old := slices.DeleteFunc(slices.Clone(nodes), func(n *corev1.Node) bool { return !settled(n) })
 	young := slices.DeleteFunc(slices.Clone(old), func(n *corev1.Node) bool { return time.Since(n.CreationTimestamp.Time) > youth })
-	// Where user data hides the kubelet's flags, any Node's word is better than none.
+	// Where user data hides labels, any Node's word is better than none.
 	// Elsewhere it takes two young ones, so that a label set by hand is not promised.
-	opaque, witnesses := e.launch.boot.Opaque, nodes
-	if !opaque {
+	boot, witnesses := &e.launch.boot, nodes
+	if !boot.HidesLabels {
 		witnesses = young
 	}
 	next := marks{Labels: map[string]string{}, Taints: m.Taints, Lifted: m.Lifted}
 	maps.Copy(next.Labels, m.Labels)
-	if opaque || len(witnesses) >= 2 {
+	if boot.HidesLabels || len(witnesses) >= 2 {
 		maps.Copy(next.Labels, witnesses[0].Labels)
 	}
 	maps.DeleteFunc(next.Labels, func(key, value string) bool {
@@ -145,7 +145,7 @@ func (e *estimate) observeMarks(m marks, nodes []*corev1.Node) marks {
 	})
 	if len(old) > 0 {
 		candidates := m.Taints
-		if opaque && len(young) > 0 {
+		if boot.HidesTaints && len(young) > 0 {
 			candidates = young[0].Spec.Taints
 		}
 		next.Taints, next.Lifted = e.observeTaints(candidates, old)

@@ -98,7 +98,7 @@ func (e *estimate) maxPods(cpus int) (int, Source) {
 	case boot.MaxPods > 0:
 		return boot.MaxPods, FromUserData
 	case boot.MaxPodsUnknown, e.Family == Unknown, e.Family == Kops:
-		return min(e.eniPods(), kubeletMaxPods), "the lower of the ENI limit and 110, estimated"
+		return min(e.eniPods(), e.basePods(), kubeletMaxPods), "the lower of the ENI limit and 110, estimated"
 	case boot.NoENILimit, e.Family == Windows:
 		return kubeletMaxPods, "kubelet's default"
 	case boot.MaxPodsExpression != nil:

@@ -63,16 +63,26 @@ func (sh *shell) callBootstrap(args []string, environment map[string]string) {
 	}
 	call := bootstrapCall{inherited("KUBELET_EXTRA_ARGS"), inherited("USE_MAX_PODS"), inherited("LOCAL_DISKS")}
 	options := map[string]*string{"--kubelet-extra-args": &call.kubeletArgs, "--use-max-pods": &call.useMaxPods, "--local-disks": &call.localDisks}
-	// The first word that is no option is the cluster's name.
-	for i, positional := 0, 0; i < len(args); i++ {
-		if strings.HasPrefix(args[i], "--") && i+1 < len(args) {
-			if option := options[args[i]]; option != nil {
-				*option = args[i+1]
-			}
+	var positional []string
+	for i := 0; i < len(args); i++ {
+		name, _, joined := strings.Cut(args[i], "=")
+		option, last := options[name], i+1 == len(args)
+		switch {
+		case !strings.HasPrefix(name, "--") || !known(name):
+			positional = append(positional, args[i])
+		case option != nil && joined:
+			sh.leaveOut("bootstrap.sh ignores an option written as --name=value, so it was left out. Write a space in place of the equals sign.")
+		case joined || last:
+		case option != nil:
 			i++
-		} else if positional++; positional > 1 && !known(args[i]) {
-			sh.obscure("Some arguments of bootstrap.sh come from running a script, and were left out.")
+			*option = args[i]
+		case !strings.HasPrefix(args[i+1], "--"):
+			i++ // Another option's value.
 		}
+	}
+	// One word that is no option must be the cluster's name. Among several, any may hold options.
+	if len(positional) > 1 && !known(strings.Join(positional, "")) {
+		sh.obscureFlags("Some arguments of bootstrap.sh come from running a script, and were left out.")
 	}
 	sh.calls = append(sh.calls, call)
 }
@@ -102,8 +112,7 @@ func (sh *shell) applyBootstrap() {
 	sh.Form = BootstrapScript
 	call := sh.calls[0]
 	if len(slices.Compact(sh.calls)) > 1 {
-		sh.MaxPodsUnknown = true
-		sh.obscure("bootstrap.sh is called in several ways, and which of them runs is not known.")
+		sh.obscureFlags("bootstrap.sh is called in several ways, and which of them runs is not known.")
 		return
 	}
 	if text, ok := sh.files[eksctlConfig]; ok {
@@ -117,7 +126,8 @@ func (sh *shell) applyBootstrap() {
 	}
 	sh.applyFlags(call.kubeletArgs + sh.edits.flags)
 	sh.NoENILimit = call.useMaxPods != "" && !strings.EqualFold(call.useMaxPods, "true")
-	if !known(call.useMaxPods) && sh.MaxPods == 0 {
+	// Whoever turns the ENI limit off sets another, perhaps in what could not be read.
+	if sh.MaxPods == 0 && (!known(call.useMaxPods) || sh.NoENILimit && sh.opaque) {
 		sh.setMaxPods(unknowable)
 	}
 	if call.localDisks != "" {

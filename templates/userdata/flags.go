@@ -56,7 +56,7 @@ func (s *Settings) splitFlags(line string) map[string][]string {
 	for i := 0; i < len(words); i++ {
 		name, value, joined := strings.Cut(words[i], "=")
 		if !known(name) {
-			s.obscure("Some of the kubelet's flags come from running a script, and were left out.")
+			s.obscureFlags("Some of the kubelet's flags come from running a script, and were left out.")
 		}
 		if !strings.HasPrefix(name, "--") {
 			continue
@@ -93,7 +93,8 @@ func (s *Settings) setLabel(key, value string) {
 	key, value = strings.TrimSpace(key), strings.TrimSpace(value)
 	if settings.ValidateLabel(key, value) != nil {
 		delete(s.Labels, key)
-		s.obscure("A label in the user data comes from running a script or is not valid, and was left out.")
+		s.HidesLabels = true
+		s.leaveOut("A label in the user data comes from running a script or is not valid, and was left out.")
 		return
 	}
 	if s.Labels == nil {
@@ -113,7 +114,8 @@ func (s *Settings) addTaint(key, value, effectName string) {
 	key, value = strings.TrimSpace(key), strings.TrimSpace(value)
 	effect, ok := settings.ParseTaintEffect(effectName)
 	if !ok || settings.ValidateLabel(key, value) != nil {
-		s.obscure("A taint in the user data comes from running a script or is not valid, and was left out.")
+		s.HidesTaints = true
+		s.leaveOut("A taint in the user data comes from running a script or is not valid, and was left out.")
 		return
 	}
 	s.Taints = append(s.Taints, corev1.Taint{Key: key, Value: value, Effect: effect})

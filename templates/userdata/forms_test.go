@@ -21,6 +21,8 @@ B64_CLUSTER_CA=$(cat /ca)
 		"bootstrap.sh cpus:3 kube:only kube.cpu:1 kube.memory:1Gi evict:only evict.memory:0.05"},
 	{"loose spelling", script + `--use-max-pods TRUE --kubelet-extra-args '--node-labels="a=1, b=2" --register-with-taints=t=v:NO_SCHEDULE --system-reserved=memory=1gib'`,
 		"bootstrap.sh a=1 b=2 t=v:NoSchedule system:only system.memory:1Gi"},
+	{"options that bootstrap.sh ignores", script + `--use-max-pods=false --ip-family=ipv4 --verbose --kubelet-extra-args '--register-with-taints=t=v:NoSchedule'`,
+		"bootstrap.sh t=v:NoSchedule unknown"},
 	{"command substitutions", "#!/bin/bash\nID=$(curl -s x)\n/etc/eks/bootstrap.sh demo --kubelet-extra-args \"--node-labels=a=1,id=$ID,n=${#ID},b=2 --max-pods=`calc` --kube-reserved=cpu=1,memory=$(calc)\"",
 		"bootstrap.sh a=1 b=2 pods:? kube.cpu:1 unknown"},
 	{"conditions", "#!/bin/bash\nL=a=1\nif test -e /gpu; then L=$L,gpu=yes; P=9; fi\n/etc/eks/bootstrap.sh demo --kubelet-extra-args \"--node-labels=$L --max-pods=$P\"",

@@ -87,6 +87,34 @@ func TestForms(t *testing.T) {
 	}
 }
 
+func TestWhatIsHidden(t *testing.T) {
+	const call = "#!/bin/bash\n/etc/eks/bootstrap.sh "
+	type hidden struct{ labels, taints, maxPods bool }
+	all := hidden{true, true, true}
+	for text, want := range map[string]hidden{
+		call + `"$CLUSTER"`:                    {},
+		call + `$CLUSTER --b64-cluster-ca $CA`: {},
+		call + `"${ARGS[@]}"`:                  all,
+		call + `"$@" --ip-family ipv4`:         all,
+		call + `$ARGS`:                         all,
+		call + `$(options)`:                    all,
+		call + `$UNKNOWN demo`:                 all,
+		call + `demo $UNKNOWN`:                 all,
+		call + `demo --$OPTION value`:          all,
+		script + `--kubelet-extra-args "--node-labels=lifecycle=$(imds)"`:    {labels: true},
+		script + `--kubelet-extra-args "--register-with-taints=$(taints)"`:   {taints: true},
+		script + `--kubelet-extra-args "$(flags) --max-pods=20"`:             {labels: true, taints: true},
+		script + `--use-max-pods false --kubelet-extra-args "$(flags)"`:      all,
+		script + "--use-max-pods false\nsed -i s/a/b/ kubelet-config.json":   all,
+		`sh -c "/etc/eks/bootstrap.sh demo --kubelet-extra-args '$(flags)'"`: all,
+	} {
+		s := parse(text)
+		if got := (hidden{s.HidesLabels, s.HidesTaints, s.MaxPodsUnknown}); got != want || (len(s.Unknown) == 0) != (want == hidden{}) {
+			t.Errorf("%q hides %+v with the notes %q, want %+v", text, got, s.Unknown, want)
+		}
+	}
+}
+
 func TestMaxPodsExpression(t *testing.T) {
 	for expression, want := range map[string]int{
 		"((default_enis - 1) * (ips_per_eni - 1)) + 2": 20,
@@ -150,7 +178,7 @@ var runaways = map[string]string{
 
 func TestRunawaysEnd(t *testing.T) {
 	for name, text := range runaways {
-		if s := parse(text); !s.Opaque {
+		if s := parse(text); !s.HidesLabels || !s.HidesTaints {
 			t.Errorf("%s: got %+v, want it given up", name, s)
 		}
 	}

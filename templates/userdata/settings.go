@@ -39,8 +39,10 @@ type Settings struct {
 	// BootGate is set if the instance waits to be in service before it joins.
 	BootGate bool
 
-	// Opaque is set if the kubelet gets flags, labels or taints that could not be read.
-	Opaque bool
+	// HidesLabels and HidesTaints are set if the kubelet may get some that could not be read.
+	HidesLabels, HidesTaints bool
+	// opaque is set if what could not be read may hold any setting.
+	opaque bool
 	// Unknown says what was left out, one sentence each.
 	Unknown []string
 }
@@ -51,7 +53,7 @@ type Kubelet struct {
 	Taints []corev1.Taint
 
 	MaxPods int
-	// MaxPodsUnknown is set if max-pods is given, but cannot be known.
+	// MaxPodsUnknown is set if max-pods is or may be given, but cannot be known.
 	MaxPodsUnknown bool
 	PodsPerCore    int
 	// ReservedCPUs is the number of whole CPUs that replace both CPU reservations.
@@ -96,8 +98,14 @@ func (s *Settings) leaveOut(sentence string) {
 	}
 }
 
-// obscure is leaveOut for something that may hide labels or taints.
+// obscure is leaveOut for something that may hide any setting.
 func (s *Settings) obscure(sentence string) {
-	s.Opaque = true
+	s.HidesLabels, s.HidesTaints, s.opaque = true, true, true
 	s.leaveOut(sentence)
+}
+
+// obscureFlags is obscure for the kubelet's command line, where max-pods is often set.
+func (s *Settings) obscureFlags(sentence string) {
+	s.MaxPodsUnknown = s.MaxPods == 0
+	s.obscure(sentence)
 }

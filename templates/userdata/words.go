@@ -2,6 +2,7 @@ package userdata
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -37,14 +38,34 @@ func (sh *shell) expand(word *syntax.Word) string {
 // fields returns a command's arguments.
 func (sh *shell) fields(words []*syntax.Word) []string {
 	var fields []string
-	for _, word := range words {
+	for i, word := range words {
 		text := sh.expandParts(word.Parts, escapeBare, true)
+		trailing := i == len(words)-1 && len(fields) > 0 && !strings.HasPrefix(fields[len(fields)-1], "-")
+		if text == unknowable && spreads(word.Parts, trailing) {
+			text += fieldBreak + unknowable
+		}
 		if _, bare := word.Parts[0].(*syntax.ParamExp); text == "" && !bare {
 			fields = append(fields, "")
 		}
 		fields = append(fields, strings.FieldsFunc(text, func(r rune) bool { return string(r) == fieldBreak })...)
 	}
 	return fields
+}
+
+// spreads reports whether an unknown word is taken for several. A list is, as in
+// "$@". So is an unquoted word that is trailing: last, and no option's value.
+func spreads(parts []syntax.WordPart, trailing bool) bool {
+	return slices.ContainsFunc(parts, func(part syntax.WordPart) bool {
+		switch p := part.(type) {
+		case *syntax.DblQuoted:
+			return spreads(p.Parts, false)
+		case *syntax.ParamExp:
+			index, _ := p.Index.(*syntax.Word)
+			return trailing || p.Param != nil && p.Param.Value == "@" || index != nil && index.Lit() == "@"
+		default:
+			return trailing
+		}
+	})
 }
 
 // document returns the text of a here-document.

@@ -3,7 +3,6 @@ package templates
 import (
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -135,8 +134,12 @@ func inPool(node *corev1.Node) bool {
 func (old observations) with(seen []sighting, snapshot *nodegroups.Snapshot) observations {
 	next := observations{}
 	for name, o := range old {
-		o.Groups = maps.Clone(o.Groups)
-		maps.DeleteFunc(o.Groups, func(group string, _ marks) bool { return snapshot.Group(group) == nil })
+		o.Groups = map[string]marks{}
+		for group, m := range old[name].Groups {
+			if m = m.aged(); snapshot.Group(group) != nil && !m.isEmpty() {
+				o.Groups[group] = m
+			}
+		}
 		next[name] = o
 	}
 	byType := map[string][]*corev1.Node{}
@@ -152,8 +155,8 @@ func (old observations) with(seen []sighting, snapshot *nodegroups.Snapshot) obs
 		for i, node := range s.nodes {
 			bare[i] = unmarked(node)
 		}
-		m := s.derived.observeMarks(o.Groups[group], bare)
-		if o.Groups[group] = m; len(m.Labels)+len(m.Taints)+len(m.Lifted) == 0 {
+		m := s.derived.observeMarks(old[name].Groups[group], bare)
+		if o.Groups[group] = m; m.isEmpty() {
 			delete(o.Groups, group)
 		}
 		next[name] = o

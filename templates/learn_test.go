@@ -107,6 +107,21 @@ func TestWhichLabelsAndTaintsAreLearned(t *testing.T) {
 	}
 }
 
+func TestALearnedTaintOutlastsItsNodesByAnHour(t *testing.T) {
+	inBed(t, func(t *testing.T, bed *testbed.Bed) {
+		bed.Fleet.Configure("g", func(m *nodes.Machine) { m.Taints = taints("hold") })
+		bed.AWS.AddGroup(simulator.Group{Name: "g", Desired: 1, Spec: &launchSpec{ImageID: simulator.ImageAL2, UserData: bootstrap + `--kubelet-extra-args "$(flags)"`}})
+		replica := bed.Start()
+		time.Sleep(70 * time.Minute)
+		bed.Check(replica.Delete("g", &bed.Nodes()[0]))
+		time.Sleep(55 * time.Minute)
+		replica = replica.Restart()
+		checkTaints(t, replica.Template("g"), "hold=yes:NoSchedule")
+		time.Sleep(10 * time.Minute)
+		checkTaints(t, replica.Template("g"))
+	})
+}
+
 func TestWhichDevicesAreLearned(t *testing.T) {
 	for reported, want := range map[corev1.ResourceName]resources{
 		gpu:             {gpu: "4"},

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/internal/cluster"
@@ -21,6 +22,9 @@ const (
 	settleTime = 5 * time.Minute
 	// youth is the age up to which a label is taken to come from software, not from someone's hand.
 	youth = 20 * time.Minute
+	// taintLife is how long a learned taint outlasts its Nodes. A wrong one keeps the
+	// group at zero, where nothing can disprove it; forgetting a right one costs one scale-up.
+	taintLife = time.Hour
 )
 
 // observations is the stored record of one set of launch settings, by instance type.
@@ -39,8 +43,24 @@ type observation struct {
 type marks struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	Taints []corev1.Taint    `json:"taints,omitempty"`
+	// Unseen is since when no Node has been there to bear the taints out.
+	Unseen metav1.Time `json:"unseen,omitzero"`
 	// Lifted holds the ids of derived taints that no settled Node has.
 	Lifted []string `json:"lifted,omitempty"`
+}
+
+func (m marks) isEmpty() bool { return len(m.Labels)+len(m.Taints)+len(m.Lifted) == 0 }
+
+// aged returns m as it stands if the group has no Node of that machine.
+func (m marks) aged() marks {
+	switch {
+	case len(m.Taints) == 0:
+	case m.Unseen.IsZero():
+		m.Unseen = metav1.Now()
+	case time.Since(m.Unseen.Time) >= taintLife:
+		m.Taints, m.Unseen = nil, metav1.Time{}
+	}
+	return m
 }
 
 func (e *estimate) applyObserved(o observation) {

@@ -48,7 +48,7 @@ type catalog struct {
 type launch struct {
 	cloud.LaunchSpec
 	boot userdata.Settings
-	// digest changes with any setting that can change the Node, but for the image and type.
+	// digest covers the settings that shape the Node and that a group cannot override.
 	digest [sha256.Size]byte
 }
 

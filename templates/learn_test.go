@@ -122,6 +122,35 @@ func TestALearnedTaintOutlastsItsNodesByAnHour(t *testing.T) {
 	})
 }
 
+func TestLabelsOfOneMarketDoNotOutliveASwitchToAnother(t *testing.T) {
+	spec := launchSpec{ImageID: simulator.ImageAL2, UserData: bootstrap + `--kubelet-extra-args "--node-labels=lifecycle=$(imds)"`}
+	spot := spec
+	spot.Spot = true
+	for name, tc := range map[string]struct {
+		policy *simulator.MixedPolicy
+		change func(*testbed.Bed)
+	}{
+		"by launch template": {nil, func(bed *testbed.Bed) { bed.AWS.AddLaunchTemplate("lt", spot) }},
+		"by policy": {mixed("m5.large"), func(bed *testbed.Bed) {
+			bed.AWS.UpdateGroup("g", func(g *simulator.Group) { g.Mixed.SpotPercent = 100 })
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBed(t, func(t *testing.T, bed *testbed.Bed) {
+				bed.Fleet.Configure("g", func(m *nodes.Machine) { m.Labels["lifecycle"] = "on-demand" })
+				bed.AWS.AddLaunchTemplate("lt", spec)
+				bed.AWS.AddGroup(simulator.Group{Name: "g", Desired: 1, LaunchTemplate: following("lt"), Mixed: tc.policy})
+				replica := bed.Start()
+				time.Sleep(time.Minute)
+				checkLabels(t, replica.Template("g"), labels{"lifecycle": "on-demand"})
+				tc.change(bed)
+				time.Sleep(3 * time.Minute)
+				checkLabels(t, replica.Template("g"), labels{"lifecycle": absent})
+			})
+		})
+	}
+}
+
 func TestWhichDevicesAreLearned(t *testing.T) {
 	for reported, want := range map[corev1.ResourceName]resources{
 		gpu:             {gpu: "4"},
@@ -147,7 +176,7 @@ func TestRecordFormat(t *testing.T) {
 	inBed(t, func(t *testing.T, bed *testbed.Bed) {
 		_, err := bed.Client.CoreV1().ConfigMaps(testbed.Namespace).Create(t.Context(), &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Name: "record", Labels: labels{"warmscaler/record": "template"}},
-			Data: map[string]string{"version": "1", "key": "73dd468a5139911714f81294", "value": `{"m5.large": {
+			Data: map[string]string{"version": "1", "key": "5e6602aa77ae95c91ba23ae3", "value": `{"m5.large": {
 				"capacity": {"cpu": 2000, "example.com/fpga": 2}, "allocatable": {"cpu": 1500, "example.com/fpga": 2},
 				"groups": {"g": {"labels": {"a": "1"}, "taints": [{"key": "t", "effect": "NoSchedule"}], "lifted": ["boot:NoSchedule"]}}}}`},
 		}, metav1.CreateOptions{})

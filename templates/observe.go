@@ -201,7 +201,9 @@ func (e *estimate) observeTaints(candidates []corev1.Taint, nodes []*corev1.Node
 var (
 	perNodeKeys   = regexp.MustCompile(`(?i)hostname|zone|^topology\.|eniconfig|timestamp|exclude-from-external|^warmscaler/|^k8s\.io/cloud-provider-aws$`)
 	perNodeValues = regexp.MustCompile(`\b(i|eni|subnet|cr)-[0-9a-f]{8,}|\d+[.-]\d+[.-]\d+[.-]\d+|\b[a-z]{3,5}\d-az\d`)
-	marketValues  = regexp.MustCompile(`(?i)^((ec2)?spot|on[-_]?demand|normal)$`)
+	// These match key=value.
+	spotLabels     = regexp.MustCompile(`(?i)=(ec2)?spot$|spot.*=(true|yes)$`)
+	onDemandLabels = regexp.MustCompile(`(?i)=(on[-_]?demand|normal)$|spot.*=(false|no)$`)
 )
 
 // canLearn reports whether a label says something that holds for the next
@@ -212,7 +214,13 @@ func (e *estimate) canLearn(key, value string, node *corev1.Node) bool {
 	inZone := func(zone string) bool { return strings.Contains(value, zone) }
 	return !stated && (!isDerived || derived.Source == FromUserData && derived.Value != value) &&
 		!perNodeKeys.MatchString(key) && !perNodeValues.MatchString(value) && value != node.Name && !slices.ContainsFunc(e.plan.zones, inZone) &&
-		(e.plan.market != cloud.SpotAndOnDemand || !marketValues.MatchString(value))
+		e.fitsMarket(key+"="+value)
+}
+
+// fitsMarket reports false for a label that names another market than the next
+// node's. Nodes bought before a change of policy match the new settings too.
+func (m machine) fitsMarket(label string) bool {
+	return (m.market == cloud.Spot || !spotLabels.MatchString(label)) && (m.market == cloud.OnDemand || !onDemandLabels.MatchString(label))
 }
 
 // clusterLabels are those that the cloud controller puts on all of a cluster's Nodes.

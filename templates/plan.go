@@ -19,7 +19,6 @@ type plan struct {
 	zones         []string
 	zoneIDs       map[string]string
 	split         bool
-	market        cloud.Market
 	hibernated    bool
 	overrides     settings.Template
 	managed       *cloud.ManagedGroup
@@ -36,13 +35,14 @@ type machine struct {
 	// imageID is an alias if that could not be resolved. image is nil if the AMI cannot be seen.
 	imageID string
 	image   *cloud.Image
+	market  cloud.Market
 	*cloud.InstanceType
 }
 
 // settingsKey names the machine's launch settings by their content, so that
 // groups with the same ones share what is learned.
 func (m machine) settingsKey() string {
-	return fmt.Sprintf("%.12x", sha256.Sum256(append(m.launch.digest[:], m.imageID...)))
+	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%x %s %s", m.launch.digest, m.imageID, m.market)))
 }
 
 // launched reports whether the instance is such a machine.
@@ -57,6 +57,8 @@ func (m machine) launched(i cloud.Instance) bool {
 type planner struct {
 	*catalog
 	plan
+	// market is that of the group's mixed instances policy, if it has one.
+	market  cloud.Market
 	added   map[machine]bool
 	pending bool
 	err     error
@@ -64,9 +66,8 @@ type planner struct {
 
 // planFor returns errPending if the catalog needs another round first.
 func (c *catalog) planFor(g *nodegroups.Group) (*plan, error) {
-	p := &planner{catalog: c, added: map[machine]bool{}, plan: plan{
+	p := &planner{catalog: c, market: g.Launch.Market, added: map[machine]bool{}, plan: plan{
 		group: g.Name, region: c.aws.Region(), zones: g.Zones, zoneIDs: g.ZoneIDs, split: g.Settings.SplitZones && g.NotSplit == "",
-		market:     g.Launch.Market,
 		hibernated: g.WarmPool != nil && g.WarmPool.State == cloud.WarmedHibernated,
 		overrides:  g.Settings.Template,
 	}}
@@ -171,7 +172,10 @@ func (p *planner) launchFor(configuration string, ref cloud.TemplateRef) (l *lau
 }
 
 func (p *planner) withImage(l *launch, override string) machine {
-	m := machine{launch: l, imageID: cmp.Or(override, l.Image)}
+	m := machine{launch: l, imageID: cmp.Or(override, l.Image), market: cmp.Or(p.market, cloud.OnDemand)}
+	if l.Spot {
+		m.market = cloud.Spot
+	}
 	const consequence = "the OS family and disk size rest on the launch settings alone"
 	if cloud.IsImageAlias(m.imageID) && m.imageID == l.Image {
 		p.aliasUsers[m.imageID] = l.Template

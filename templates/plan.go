@@ -61,10 +61,12 @@ type planner struct {
 	market  cloud.Market
 	added   map[machine]bool
 	pending bool
-	err     error
+	// err rules a plan out; stale only casts doubt on it.
+	err, stale error
 }
 
-// planFor returns errPending if the catalog needs another round first.
+// planFor returns errPending if the catalog needs another round first. A plan
+// comes with an error if it rests on an answer that can no longer be refreshed.
 func (c *catalog) planFor(g *nodegroups.Group) (*plan, error) {
 	p := &planner{catalog: c, market: g.Launch.Market, added: map[machine]bool{}, plan: plan{
 		group: g.Name, region: c.aws.Region(), zones: g.Zones, zoneIDs: g.ZoneIDs, split: g.Settings.SplitZones && g.NotSplit == "",
@@ -91,23 +93,29 @@ func (c *catalog) planFor(g *nodegroups.Group) (*plan, error) {
 	case len(p.machines) == 0:
 		return nil, errors.New("its launch settings name no instance type that this region offers")
 	}
-	return new(p.plan), nil
+	return new(p.plan), p.stale
 }
 
-// needs reports whether a lookup that the template cannot do without has succeeded.
+// needs reports whether a lookup that the template cannot do without has an answer.
 func (p *planner) needs(what string, err error) bool {
-	if errors.Is(err, errPending) {
+	switch {
+	case err == nil:
+		return true
+	case isStale(err):
+		p.stale = cmp.Or(p.stale, fmt.Errorf("refresh %s: %w", what, err))
+		return true
+	case errors.Is(err, errPending):
 		p.pending = true
-	} else if err != nil && p.err == nil {
+	case p.err == nil:
 		p.err = fmt.Errorf("read %s: %w", what, err)
 	}
-	return err == nil
+	return false
 }
 
 // wants is needs for a lookup that the template can do without if AWS refuses
 // it. After any other failure, the last good template is the better one.
 func (p *planner) wants(what string, err error, consequence string) bool {
-	if !cloud.IsRefused(err) {
+	if !cloud.IsRefused(err) || isStale(err) {
 		return p.needs(what, err)
 	}
 	if gap := fmt.Sprintf("Cannot read %s (%v), so %s.", what, err, consequence); !slices.Contains(p.gaps, gap) {
@@ -129,7 +137,7 @@ func (p *planner) addZoneIDs() {
 		return
 	}
 	ids, err := p.catalog.zoneIDs.get(struct{}{})
-	if p.pending = p.pending || errors.Is(err, errPending); err == nil {
+	if p.pending = p.pending || errors.Is(err, errPending); ids != nil {
 		p.plan.zoneIDs = *ids
 	}
 }

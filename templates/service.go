@@ -194,14 +194,16 @@ func (s *Service) update(g *nodegroups.Group, labels clusterLabels) {
 	old := s.state(g.Name)
 	next := state{inputs: old.inputs, template: old.template}
 	plan, err := s.catalog.planFor(g)
-	switch {
-	case errors.Is(err, errPending):
+	if errors.Is(err, errPending) {
 		return
-	case err != nil:
-		if next.failure = err.Error(); next.failure != old.failure {
+	}
+	if err != nil {
+		// An outage words its errors in many ways, and is still one failure.
+		if next.failure = err.Error(); old.failure == "" || next.failure != old.failure && !isOutage(err) {
 			s.cfg.Events.Group(g.Name, cluster.Warning, "TemplateFailed", "Cannot work out the node template; any earlier one stays in use: "+next.failure)
 		}
-	default:
+	}
+	if plan != nil {
 		if in := inputsOf(plan, s.store, labels); !reflect.DeepEqual(in, old.inputs) {
 			next.inputs, next.template = in, build(in)
 			next.template.keepNodes(old.template)
@@ -211,6 +213,11 @@ func (s *Service) update(g *nodegroups.Group, labels clusterLabels) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.groups[g.Name] = next
+}
+
+func isOutage(err error) bool {
+	_, fromAWS := errors.AsType[*cloud.Error](err)
+	return fromAWS && !cloud.IsRefused(err)
 }
 
 func inputsOf(p *plan, store *records.Store[observations], labels clusterLabels) inputs {

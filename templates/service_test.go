@@ -73,6 +73,51 @@ func TestTheLastGoodTemplateOutlastsAnOutage(t *testing.T) {
 	})
 }
 
+func TestAFailingRefreshIsReportedOnce(t *testing.T) {
+	fault := func(effect simulator.Effect) func(*testbed.Bed) func() {
+		return func(bed *testbed.Bed) func() {
+			return bed.AWS.Inject(simulator.Fault{Service: simulator.EC2, Effect: effect})
+		}
+	}
+	for name, tc := range map[string]struct {
+		start  func(*testbed.Bed) (end func())
+		lasts  time.Duration
+		events int
+	}{
+		"a short outage": {fault(simulator.Outage), 4 * time.Minute, 0},
+		"a long outage":  {fault(simulator.Outage), 20 * time.Minute, 1},
+		"IAM denies":     {fault(simulator.Deny), 2 * time.Minute, 1},
+		"the launch template is deleted": {func(bed *testbed.Bed) func() {
+			bed.AWS.DeleteLaunchTemplate("lt")
+			return func() {
+				bed.AWS.AddLaunchTemplate("other", launchSpec{})
+				bed.AWS.UpdateGroup("g", func(g *simulator.Group) { g.LaunchTemplate = following("other") })
+			}
+		}, 2 * time.Minute, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBed(t, func(t *testing.T, bed *testbed.Bed) {
+				bed.AWS.AddLaunchTemplate("lt", launchSpec{})
+				bed.AWS.AddGroup(simulator.Group{Name: "g", LaunchTemplate: following("lt")})
+				replica := bed.Start()
+				check := func(when string, want int) {
+					current, events := replica.Metrics().Sum("warmscaler_template_current"), bed.Events("TemplateFailed")
+					if int(current) != want || len(events) != tc.events {
+						t.Errorf("%s: current = %v with the Events %v; want %d with %d", when, current, events, want, tc.events)
+					}
+					checkAllocatable(t, replica.Template("g"), resources{"cpu": "1930m"})
+				}
+				end := tc.start(bed)
+				time.Sleep(tc.lasts)
+				check("during", 1-tc.events)
+				end()
+				time.Sleep(6 * time.Minute)
+				check("after", 1)
+			})
+		})
+	}
+}
+
 func TestManyGroupsShareTheirLookups(t *testing.T) {
 	for groups, perSecond := range map[int]float64{20: 0.04, 500: 0.2} {
 		inBed(t, func(t *testing.T, bed *testbed.Bed) {

@@ -23,10 +23,22 @@ const (
 	// A failure is retried ever more slowly, up to these waits.
 	slowestRetry        = time.Minute
 	slowestRefusedRetry = 5 * time.Minute
+	// outagePatience is how long a refresh may go unanswered before that is reported.
+	outagePatience = 5 * time.Minute
 )
 
 // errPending means that a lookup has yet to be made.
 var errPending = errors.New("not looked up yet")
+
+// staleError comes with the last good answer to a lookup that now fails.
+type staleError struct{ error }
+
+func (e staleError) Unwrap() error { return e.error }
+
+func isStale(err error) bool {
+	_, stale := errors.AsType[staleError](err)
+	return stale
+}
 
 // table remembers one kind of AWS lookup. Reading from it never calls AWS: it
 // notes what is missing or due, for the next round to fetch.
@@ -40,6 +52,10 @@ type entry[V any] struct {
 	// value is the last good answer. Its address changes only when it does.
 	value *V
 	err   error
+	// failingSince is zero after a success. stale is set, until the next one,
+	// once a failure is a refusal or has outlasted outagePatience.
+	failingSince time.Time
+	stale        bool
 	// due is when to ask again, or zero for never.
 	due     time.Time
 	backoff time.Duration
@@ -51,6 +67,7 @@ type entry[V any] struct {
 
 func (e *entry[V]) isDue() bool { return !e.tried && !e.due.IsZero() && !e.due.After(time.Now()) }
 
+// get returns a value, an error, or both if the error is a [staleError].
 func (t *table[K, V]) get(key K) (*V, error) {
 	e := t.entries[key]
 	if e == nil {
@@ -64,10 +81,14 @@ func (t *table[K, V]) get(key K) (*V, error) {
 	if !e.wanted && e.isDue() {
 		e.wanted, t.wanted = true, append(t.wanted, key)
 	}
-	if e.value != nil {
+	switch {
+	case e.value == nil:
+		return nil, e.err
+	case e.stale:
+		return e.value, staleError{e.err}
+	default:
 		return e.value, nil
 	}
-	return nil, e.err
 }
 
 // put stores the outcome of a lookup. Different keys may be put concurrently.
@@ -78,9 +99,13 @@ func (t *table[K, V]) put(key K, value V, due time.Time, err error) {
 		if e.value == nil || !reflect.DeepEqual(*e.value, value) {
 			e.value = &value
 		}
-		e.due, e.backoff = due, 0
+		e.due, e.backoff, e.failingSince, e.stale = due, 0, time.Time{}, false
 		return
 	}
+	if e.failingSince.IsZero() {
+		e.failingSince = time.Now()
+	}
+	e.stale = e.stale || cloud.IsRefused(err) || time.Since(e.failingSince) >= outagePatience
 	e.backoff = min(max(2*e.backoff, firstRetry), slowestRetry)
 	if cloud.IsRefused(err) {
 		e.backoff = min(max(4*e.backoff, slowestRetry/4), slowestRefusedRetry)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
 	"github.com/warmscaler/warmscaler/internal/cluster"
@@ -78,7 +79,9 @@ func compareResources(g groupFacts, nodes []*corev1.Node) (found findings) {
 		})
 		has := smallest.Status.Allocatable.Name(r.Name, "")
 		tag := settings.TemplatePrefix + "resources/" + string(r.Name)
-		switch promised, actual := r.Allocatable.AsApproximateFloat64(), has.AsApproximateFloat64(); {
+		// The template leaves room for a swap file on purpose, and a Node does not.
+		swap := swapOf(r)
+		switch promised, actual := r.Allocatable.AsApproximateFloat64()+swap.AsApproximateFloat64(), has.AsApproximateFloat64(); {
 		case promised > actual*tolerableExcess && r.Source == templates.FromOverride:
 			found.add(Error, tagOverstates, "The tag %s promises %s, but Node %s has %s allocatable. A pod that needs more starts nodes that it cannot use.", tag, &r.Allocatable, smallest.Name, has).
 				fix("Delete the tag, or lower it.").run(g.tagCommand("delete-tags", tag, "")...)
@@ -87,11 +90,25 @@ func compareResources(g groupFacts, nodes []*corev1.Node) (found findings) {
 				fix("Run its device plugin on the group's nodes.")
 		case promised > actual*tolerableExcess,
 			promised < actual*tolerableShortfall && len(g.template.InstanceTypes) == 1 && r.Source != templates.FromOverride:
-			found.add(Warning, templateDiffers, "The template has %s of %s allocatable, but Node %s has %s.", &r.Allocatable, r.Name, smallest.Name, has).
-				fix("A running warmscaler learns the real figure. To have it before then, set it by tag.").run(g.tagCommand("create-or-update-tags", tag, has.String())...)
+			usable, beside := has.DeepCopy(), ""
+			if !swap.IsZero() {
+				usable.Set(max(has.Value()-swap.Value(), 0))
+				beside = " beside its swap file"
+			}
+			found.add(Warning, templateDiffers, "The template has %s of %s allocatable, but Node %s has %s%s.", &r.Allocatable, r.Name, smallest.Name, &usable, beside).
+				fix("A running warmscaler learns the real figure. To have it before then, set it by tag.").run(g.tagCommand("create-or-update-tags", tag, usable.String())...)
 		}
 	}
 	return found
+}
+
+func swapOf(r templates.Resource) resource.Quantity {
+	for _, d := range r.Deductions {
+		if d.Name == templates.SwapDeduction {
+			return d.Amount
+		}
+	}
+	return resource.Quantity{}
 }
 
 // compareLabels looks at the labels that the user vouches for. The rest are

@@ -38,6 +38,12 @@ func pooled() simulator.Group {
 	return simulator.Group{Pool: simulator.FixedPool(simulator.PoolStopped, 2), Spec: &simulator.LaunchSpec{UserData: fencedUserData}}
 }
 
+func hibernating() simulator.Group {
+	return with(pooled(), func(g *simulator.Group) {
+		g.Desired, g.Pool, g.Spec.Hibernation = 1, simulator.FixedPool(simulator.PoolHibernated, 1), true
+	})
+}
+
 func with(g simulator.Group, edit func(*simulator.Group)) simulator.Group {
 	edit(&g)
 	return g
@@ -182,6 +188,9 @@ var templateCases = []doctorCase{
 		want: []string{"error tag-overstates"}, says: "delete-tags"},
 	{name: "smaller Nodes", group: simulator.Group{Desired: 1}, want: []string{"warning template-differs"}, says: "has 5Gi",
 		before: realNodes(func(m *nodes.Machine) { m.Allocatable[corev1.ResourceMemory] = resource.MustParse("5Gi") })},
+	{name: "room for a swap file", group: hibernating(), want: []string{"note template"}, says: "swap file"},
+	{name: "a smaller disk beside a swap file", group: hibernating(), want: []string{"warning template-differs", "note template"}, says: "Value=4Gi",
+		before: realNodes(func(m *nodes.Machine) { m.Allocatable[corev1.ResourceEphemeralStorage] = resource.MustParse("12Gi") })},
 	{name: "a label that no Node has", group: simulator.Group{Desired: 1, Tags: tag(settings.TemplatePrefix+"label/team", "a")}, want: []string{"warning template-differs"}, says: "team=a"},
 	{name: "a taint that the template lacks", group: simulator.Group{Desired: 2}, want: []string{"warning template-differs"}, says: "taint/dedicated",
 		before: realNodes(func(m *nodes.Machine) {

@@ -77,7 +77,7 @@ func (e *estimate) allowForSwap() {
 		return
 	}
 	swap := max(int64(e.MemoryMiB)*mib, smallestSwap)
-	e.deduct(corev1.ResourceEphemeralStorage, "swap file", swap, "hibernation")
+	e.deduct(corev1.ResourceEphemeralStorage, SwapDeduction, swap, "hibernation")
 	e.DiskBytes = max(e.DiskBytes-swap, 0)
 	e.find(SwapFile, "Hibernation keeps a swap file as large as the memory on the root volume, which the template takes off ephemeral-storage. A Stopped pool needs none.")
 }

@@ -123,6 +123,9 @@ type Deduction struct {
 	Source Source            `json:"source"`
 }
 
+// SwapDeduction names the one deduction that real Nodes do not make themselves.
+const SwapDeduction = "swap file"
+
 // Label is a label of the template.
 type Label struct {
 	Key    string `json:"key"`

@@ -16,6 +16,7 @@ import (
 
 	"github.com/warmscaler/warmscaler/internal/cluster"
 	"github.com/warmscaler/warmscaler/internal/eviction"
+	"github.com/warmscaler/warmscaler/internal/nodemarks"
 	"github.com/warmscaler/warmscaler/internal/pause"
 )
 
@@ -112,7 +113,7 @@ func (c Config) confirmNothingReturns(ctx context.Context, unmarked []string) er
 		return err
 	}
 	for _, node := range nodes {
-		if isMarked(node) && slices.Contains(unmarked, node.Name) {
+		if nodemarks.HasAny(node) && slices.Contains(unmarked, node.Name) {
 			return fmt.Errorf("%w: its marks are back on Node %s; stop every replica", ErrRunning, node.Name)
 		}
 	}

@@ -25,6 +25,7 @@ func (c Config) removeMarks(ctx context.Context, snapshot *nodegroups.Snapshot, 
 		return fmt.Errorf("find out which Nodes are in a warm pool: %w", err)
 	}
 	edits := make([][]nodemarks.Edit, len(nodes))
+	wholly, patched := make([]bool, len(nodes)), make([]bool, len(nodes))
 	for i, node := range nodes {
 		id, _ := cluster.InstanceOf(node)
 		switch place := places[id]; {
@@ -38,26 +39,32 @@ func (c Config) removeMarks(ctx context.Context, snapshot *nodegroups.Snapshot, 
 			edits[i] = keepPodsOff(node)
 			result.Fenced = append(result.Fenced, Fenced{Node: node.Name, Group: place.Group, State: place.State})
 		default:
-			edits[i] = []nodemarks.Edit{nodemarks.ReleaseAll()}
-			result.Unmarked = append(result.Unmarked, node.Name)
+			edits[i], wholly[i] = []nodemarks.Edit{nodemarks.ReleaseAll()}, true
 		}
 	}
-	return each(nodes, func(i int, node *corev1.Node) error {
+	err = each(nodes, func(i int, node *corev1.Node) error {
 		if len(edits[i]) == 0 {
 			return nil
 		}
-		if _, err := nodemarks.Apply(ctx, c.Client, node, edits[i]...); !errors.Is(err, nodemarks.ErrChanged) {
-			return unlessGone(err)
+		_, err := nodemarks.Apply(ctx, c.Client, node, edits[i]...)
+		if patched[i] = err == nil; errors.Is(err, nodemarks.ErrChanged) {
+			return nil
 		}
-		return nil
+		return unlessGone(err)
 	})
+	for i, node := range nodes {
+		if wholly[i] && patched[i] {
+			result.Unmarked = append(result.Unmarked, node.Name)
+		}
+	}
+	return err
 }
 
 // keepPodsOff is for a Node whose machine is about to stop, or has. It keeps a
 // pool's fence and a drain's cordon, and takes off the rest, finalizers included.
 func keepPodsOff(node *corev1.Node) []nodemarks.Edit {
 	return []nodemarks.Edit{
-		nodemarks.Release(nodemarks.Templates),
+		nodemarks.Release(nodemarks.Templates, nodemarks.GPUWait),
 		nodemarks.Set(nodemarks.Termination, nodemarks.Marks{Cordon: node.Spec.Unschedulable && !nodemarks.Has(node, nodemarks.WarmPool)}),
 	}
 }
@@ -66,15 +73,11 @@ func keepPodsOff(node *corev1.Node) []nodemarks.Edit {
 func (c Config) markedNodes(ctx context.Context) ([]*corev1.Node, error) {
 	var nodes []*corev1.Node
 	err := cluster.EachNode(ctx, c.Client, func(node *corev1.Node) {
-		if isMarked(node) || cluster.HasTaint(node, nodemarks.RegistrationTaint) {
+		if nodemarks.HasAny(node) || cluster.HasTaint(node, nodemarks.RegistrationTaint) {
 			nodes = append(nodes, node)
 		}
 	})
 	return nodes, err
-}
-
-func isMarked(node *corev1.Node) bool {
-	return nodemarks.Has(node, nodemarks.Templates) || nodemarks.Has(node, nodemarks.Termination) || nodemarks.Has(node, nodemarks.WarmPool)
 }
 
 func instancesOf(nodes []*corev1.Node) []cloud.InstanceID {

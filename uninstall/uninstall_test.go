@@ -250,3 +250,45 @@ func TestOneDeniedGroupDoesNotSpareTheRest(t *testing.T) {
 		w.wantTraces()
 	})
 }
+
+func TestTheLabelThatAwaitsGPUsGoes(t *testing.T) {
+	for _, terminating := range []bool{false, true} {
+		scenario(t, func(t *testing.T, w world) {
+			w.AWS.SetDelays(simulator.Delays{Shutdown: time.Minute})
+			w.Fleet.Configure("ci", func(m *nodes.Machine) { m.GPUAfter = time.Hour })
+			w.AWS.AddGroup(simulator.Group{Name: "ci", Spec: &simulator.LaunchSpec{InstanceType: "g4dn.xlarge"}, Tags: map[string]string{"warmscaler/instance-label-prefix": "none"}})
+			replica := w.Start()
+			w.Check(replica.Increase("ci", 1))
+			time.Sleep(time.Minute)
+			replica.Stop()
+			id := w.AWS.Group("ci").Members[0].ID
+			if w.NodeOf(id).Labels[cluster.GPULabel] == "" {
+				t.Fatal("there is no label to remove")
+			}
+			if terminating {
+				w.Check(w.AWS.Terminate(id, true))
+			}
+
+			w.uninstall()
+			if label := w.NodeOf(id).Labels[cluster.GPULabel]; label != "" {
+				t.Errorf("terminating: %v; the label is still %q", terminating, label)
+			}
+		})
+	}
+}
+
+func TestANodeThatCannotBePatchedIsNotCounted(t *testing.T) {
+	scenario(t, func(t *testing.T, w world) {
+		w.AWS.AddGroup(simulator.Group{Name: "ci", Desired: 1})
+		replica := w.Start()
+		time.Sleep(time.Minute)
+		replica.Stop()
+
+		cfg, client := w.config(), w.Cluster.Client()
+		cfg.Client = client
+		client.Forbid("patch", "nodes")
+		if result, err := uninstall.Run(t.Context(), cfg); err == nil || len(result.Unmarked) > 0 {
+			t.Errorf("got %v\n%s", err, result)
+		}
+	})
+}

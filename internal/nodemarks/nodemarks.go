@@ -121,6 +121,12 @@ func Has(node *corev1.Node, owner Owner) bool {
 	return len(r.Owners[owner]) > 0
 }
 
+// HasAny reports whether the Node has a record of marks, whoever owns them.
+func HasAny(node *corev1.Node) bool {
+	_, ok := node.Annotations[Annotation]
+	return ok
+}
+
 // Hides reports whether the Node would have the label, were it not hidden.
 func Hides(node *corev1.Node, label string) bool {
 	r, _ := recordOf(node)

@@ -8,7 +8,7 @@ const imagesTag = Prefix + "prepull-images"
 var Tags = []Tag{
 	{
 		Prefix + "os-family", "",
-		"The node's OS family, if neither the AMI's name nor the user data shows it: al2, al2023, bottlerocket, ubuntu, windows or kops.",
+		"The node's OS family: al2, al2023, bottlerocket, ubuntu, windows or kops. It overrides what the AMI's name and the user data show.",
 		field(parseOSFamily, func(g *Group) *string { return &g.Template.OSFamily }),
 	},
 	{

@@ -3,7 +3,6 @@ package inspect
 import (
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/warmscaler/warmscaler/internal/attachments"
@@ -88,12 +87,12 @@ func checkHooks(g groupFacts) (found findings) {
 		return nil
 	}
 	for _, hook := range g.hooks {
-		if hook.DefaultResult == cloud.Abandon && !isOurs(hook) {
+		if hook.DefaultResult == cloud.Abandon && !hooks.IsOurs(hook) {
 			found = append(found, checkAbandoningHook(g, hook)...)
 		}
 	}
 	holds := slices.ContainsFunc(g.hooks, func(h cloud.Hook) bool {
-		return h.Transition == cloud.OnTerminate && (h.Name == termination.Hook || (termination.Hook == "" && isOurs(h)))
+		return h.Transition == cloud.OnTerminate && (h.Name == termination.Hook || (termination.Hook == "" && hooks.IsOurs(h)))
 	})
 	switch {
 	case holds || !termination.Enabled || g.Deleting:
@@ -126,5 +125,3 @@ func checkAbandoningHook(g groupFacts, hook cloud.Hook) (found findings) {
 	}
 	return found
 }
-
-func isOurs(hook cloud.Hook) bool { return strings.HasPrefix(hook.Name, "warmscaler-") }

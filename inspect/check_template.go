@@ -3,6 +3,7 @@ package inspect
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -70,6 +71,24 @@ func (g groupFacts) currentNodes() []*corev1.Node {
 		}
 	}
 	return nodes
+}
+
+// isOutdated reports whether the instance is known to come from other launch
+// settings than the group's.
+func (g groupFacts) isOutdated(i cloud.Instance) bool {
+	if g.Launch.Configuration != "" {
+		return i.Configuration != g.Launch.Configuration
+	}
+	refs := []cloud.TemplateRef{g.Launch.Template}
+	for _, o := range g.Launch.Overrides {
+		refs = append(refs, o.Template)
+	}
+	return !slices.ContainsFunc(refs, func(ref cloud.TemplateRef) bool {
+		if spec, known := g.versions.Find(ref); known {
+			ref.Version = spec.Template.Version
+		}
+		return ref.ID == i.Template.ID && (ref.Version == i.Template.Version || strings.HasPrefix(ref.Version, "$"))
+	})
 }
 
 func compareResources(g groupFacts, nodes []*corev1.Node) (found findings) {

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -32,8 +30,7 @@ type facts struct {
 	discovery nodegroups.Discovery
 	snapshot  *nodegroups.Snapshot
 	groups    []groupFacts
-	// versions numbers the $Latest and $Default of each launch template, by its id.
-	versions map[cloud.TemplateRef]int
+	versions  cloud.Versions
 
 	leader      string
 	nodes       nodeIndex
@@ -163,37 +160,9 @@ func (f *facts) readHooks(ctx context.Context, t Target) {
 // launch templates is quicker than a call for each group.
 func (f *facts) readVersions(ctx context.Context, t Target) {
 	specs, err := t.Cloud.CurrentLaunchTemplates(ctx, func(cloud.TemplateRef) bool { return true })
-	if !f.succeeded("launch templates", err) {
-		return
+	if f.succeeded("launch templates", err) {
+		f.versions = cloud.VersionsOf(specs)
 	}
-	f.versions = map[cloud.TemplateRef]int{}
-	for _, spec := range specs {
-		number, _ := strconv.Atoi(spec.Template.Version)
-		latest := cloud.TemplateRef{ID: spec.Template.ID, Version: "$Latest"}
-		f.versions[latest] = max(f.versions[latest], number)
-		if spec.Default {
-			f.versions[cloud.TemplateRef{ID: spec.Template.ID, Version: "$Default"}] = number
-		}
-	}
-}
-
-// isOutdated reports whether the instance is known to come from other launch
-// settings than the group's.
-func (g groupFacts) isOutdated(i cloud.Instance) bool {
-	if g.Launch.Configuration != "" {
-		return i.Configuration != g.Launch.Configuration
-	}
-	refs := []cloud.TemplateRef{g.Launch.Template}
-	for _, o := range g.Launch.Overrides {
-		refs = append(refs, o.Template)
-	}
-	return !slices.ContainsFunc(refs, func(ref cloud.TemplateRef) bool {
-		number, known := g.versions[cloud.TemplateRef{ID: ref.ID, Version: ref.Version}]
-		if known {
-			ref.Version = strconv.Itoa(number)
-		}
-		return ref.ID == i.Template.ID && (ref.Version == i.Template.Version || strings.HasPrefix(ref.Version, "$"))
-	})
 }
 
 // tryOtherReads makes the calls that serve needs and that nothing else here is

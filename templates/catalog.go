@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"math/rand/v2"
-	"strconv"
 	"strings"
 	"time"
 
@@ -107,13 +106,13 @@ func (c *catalog) listTemplates(ctx context.Context) {
 	if len(c.templates.wanted) < 2 || time.Now().Before(c.nextList) {
 		return
 	}
-	refs := map[string][]cloud.TemplateRef{}
+	inUse := map[string]bool{}
 	for ref := range c.templates.entries {
-		refs[cmp.Or(ref.ID, ref.Name)] = append(refs[cmp.Or(ref.ID, ref.Name)], ref)
+		inUse[cmp.Or(ref.ID, ref.Name)] = true
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*callTimeout)
 	defer cancel()
-	specs, err := c.aws.CurrentLaunchTemplates(ctx, func(t cloud.TemplateRef) bool { return len(refs[t.ID])+len(refs[t.Name]) > 0 })
+	specs, err := c.aws.CurrentLaunchTemplates(ctx, func(t cloud.TemplateRef) bool { return inUse[t.ID] || inUse[t.Name] })
 	if err != nil && !cloud.IsRefused(err) {
 		// EC2 is in trouble, and a call for each template would only add to it.
 		for _, ref := range c.templates.take(len(c.templates.wanted)) {
@@ -122,23 +121,12 @@ func (c *catalog) listTemplates(ctx context.Context) {
 		return
 	}
 	c.nextList = nextRefresh()
-	latest := map[string]int{}
-	for _, spec := range specs {
-		latest[spec.Template.ID] = max(latest[spec.Template.ID], versionNumber(spec.Template))
-	}
-	for _, spec := range specs {
-		t := spec.Template
-		for _, ref := range append(refs[t.ID], refs[t.Name]...) {
-			if ref.Version == t.Version || ref.Version == "$Default" && spec.Default || ref.Version == "$Latest" && versionNumber(t) == latest[t.ID] {
-				c.templates.put(ref, c.launchOf(ref, spec), dueOf(ref), nil)
-			}
+	versions := cloud.VersionsOf(specs)
+	for ref := range c.templates.entries {
+		if spec, ok := versions.Find(ref); ok {
+			c.templates.put(ref, c.launchOf(ref, spec), dueOf(ref), nil)
 		}
 	}
-}
-
-func versionNumber(ref cloud.TemplateRef) int {
-	n, _ := strconv.Atoi(ref.Version) // EC2 reports numbers.
-	return n
 }
 
 // dueOf returns never for a numbered version, which cannot change.

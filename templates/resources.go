@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/internal/settings"
 	"github.com/warmscaler/warmscaler/templates/userdata"
 )
 
@@ -28,7 +29,7 @@ func quantityOf(name corev1.ResourceName, n int64) resource.Quantity {
 	switch {
 	case name == corev1.ResourceCPU:
 		return *resource.NewMilliQuantity(n, resource.DecimalSI)
-	case isBytes(name):
+	case settings.IsBytes(name):
 		return *resource.NewQuantity(n, resource.BinarySI)
 	default:
 		return *resource.NewQuantity(n, resource.DecimalSI)
@@ -40,10 +41,6 @@ func amountOf(name corev1.ResourceName, q resource.Quantity) int64 {
 		return q.MilliValue()
 	}
 	return q.Value()
-}
-
-func isBytes(name corev1.ResourceName) bool {
-	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 }
 
 func (e *estimate) offer(name corev1.ResourceName, capacity int64, source Source) {

@@ -23,6 +23,9 @@ const (
 	Launching   = "warmscaler-launching"
 )
 
+// IsOurs reports whether the hook has the name of one of ours.
+func IsOurs(hook cloud.Hook) bool { return hook.Name == Terminating || hook.Name == Launching }
+
 // The timeouts are how long AWS waits while warmscaler is down. A launch waits
 // less, because pods are pending meanwhile.
 var (

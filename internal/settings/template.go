@@ -92,11 +92,10 @@ func ParseQuantity(name corev1.ResourceName, s string) (resource.Quantity, error
 	text := strings.TrimSpace(s)
 	if m := numberAndUnit.FindStringSubmatch(text); m != nil {
 		number, scale, binary, bytes := m[1], strings.ToUpper(m[2]), m[3] != "", m[4] != ""
-		isBytes := name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 		switch {
 		case binary:
 			text = number + scale + "i"
-		case m[2] == "m" && !bytes && isBytes:
+		case m[2] == "m" && !bytes && IsBytes(name):
 			return resource.Quantity{}, fmt.Errorf("%q means thousandths of a byte; write %sMi or %[2]sM", s, number)
 		case m[2] == "M" && name == corev1.ResourceCPU:
 			return resource.Quantity{}, fmt.Errorf("%q means millions of cores; write %sm", s, number)
@@ -111,4 +110,9 @@ func ParseQuantity(name corev1.ResourceName, s string) (resource.Quantity, error
 		return resource.Quantity{}, fmt.Errorf("%q is not an amount such as 2, 500m or 20Gi", s)
 	}
 	return quantity, nil
+}
+
+// IsBytes reports whether a resource is measured in bytes.
+func IsBytes(name corev1.ResourceName) bool {
+	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 }

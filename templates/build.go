@@ -91,7 +91,6 @@ func (e *estimate) narrow(other *estimate) {
 	e.BootGate = e.BootGate && other.BootGate
 	e.KubeletOnNVMe = e.KubeletOnNVMe || other.KubeletOnNVMe
 	e.ImagesOnNVMe = e.ImagesOnNVMe || other.ImagesOnNVMe
-	e.DiskBytes = min(e.DiskBytes, other.DiskBytes)
 }
 
 // statedOverrides returns the user's overrides, weakest first.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/nodegroups"
 	"github.com/warmscaler/warmscaler/templates/userdata"
 )
 
@@ -82,6 +83,19 @@ func (l *launch) String() string {
 
 func describeTemplate(ref cloud.TemplateRef) string {
 	return "launch template " + cmp.Or(ref.Name, ref.ID) + " version " + ref.Version
+}
+
+// typesOf returns the types of the groups' instances, which older settings may have launched.
+func (c *catalog) typesOf(groups []*nodegroups.Group) map[string]*cloud.InstanceType {
+	types := map[string]*cloud.InstanceType{}
+	for _, g := range groups {
+		for _, instance := range g.AllInstances() {
+			if instance.Type != "" && types[instance.Type] == nil {
+				types[instance.Type], _ = c.types.get(instance.Type) // Its Nodes go without labels until a retry succeeds.
+			}
+		}
+	}
+	return types
 }
 
 // fetch makes one round of the lookups that were asked for, and reports whether there were any.

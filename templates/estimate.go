@@ -72,13 +72,11 @@ var roughFamilies = map[Family]string{
 // evict a pod that the scheduler had found room for.
 func (e *estimate) allowForSwap() {
 	const smallestSwap = 4000 * mib
-	e.DiskBytes = amountOf(corev1.ResourceEphemeralStorage, e.resources[corev1.ResourceEphemeralStorage].Capacity)
 	if !e.plan.hibernated && !e.launch.Hibernation || e.KubeletOnNVMe || e.Family == Bottlerocket {
 		return
 	}
 	swap := max(int64(e.MemoryMiB)*mib, smallestSwap)
 	e.deduct(corev1.ResourceEphemeralStorage, SwapDeduction, swap, "hibernation")
-	e.DiskBytes = max(e.DiskBytes-swap, 0)
 	e.find(SwapFile, "Hibernation keeps a swap file as large as the memory on the root volume, which the template takes off ephemeral-storage. A Stopped pool needs none.")
 }
 

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/warmscaler/warmscaler/internal/cloud"
+	"github.com/warmscaler/warmscaler/internal/cluster"
 	"github.com/warmscaler/warmscaler/internal/settings"
 )
 
@@ -138,4 +139,35 @@ func nvidiaModel(t *cloud.InstanceType) string {
 		}
 	}
 	return ""
+}
+
+// clusterLabels are those that the cloud controller puts on all of a cluster's Nodes.
+type clusterLabels struct {
+	cloudProvider string
+	zoneIDs       map[string]string
+	// noZoneIDs is set if the controller is too old to set them.
+	noZoneIDs bool
+}
+
+func clusterLabelsOf(nodes []*corev1.Node) clusterLabels {
+	c := clusterLabels{zoneIDs: map[string]string{}}
+	hashes := map[string]bool{}
+	for _, node := range nodes {
+		zone := node.Labels[corev1.LabelTopologyZone]
+		if _, onEC2 := cluster.InstanceOf(node); !onEC2 || zone == "" {
+			continue
+		}
+		c.noZoneIDs = true
+		if id := node.Labels[zoneIDLabel]; id != "" {
+			c.zoneIDs[zone] = id
+		}
+		if hash := node.Labels[cloudProviderLabel]; hash != "" {
+			hashes[hash], c.cloudProvider = true, hash
+		}
+	}
+	c.noZoneIDs = c.noZoneIDs && len(c.zoneIDs) == 0
+	if len(hashes) > 1 {
+		c.cloudProvider = ""
+	}
+	return c
 }

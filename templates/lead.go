@@ -123,7 +123,7 @@ func (s *Service) editsFor(node *corev1.Node) (edits []nodemarks.Edit, recheck t
 		return release, 0
 	}
 	// A label that the node sets itself is also the one on its template.
-	own := unmarked(node).Labels
+	own := nodemarks.Unmarked(node).Labels
 	labels := instanceLabels(g.Settings.Template.InstanceLabelPrefix, t)
 	maps.DeleteFunc(labels, func(key, _ string) bool { _, ok := own[key]; return ok })
 	edits = relabel(node, nodemarks.Templates, labels)

@@ -118,13 +118,6 @@ func (l *learner) sight(g *nodegroups.Group, p *plan) []sighting {
 	return seen
 }
 
-// unmarked is [nodemarks.Unmarked], but shares the status, which is the bulk of a Node.
-func unmarked(node *corev1.Node) *corev1.Node {
-	bare := nodemarks.Unmarked(&corev1.Node{ObjectMeta: node.ObjectMeta, Spec: node.Spec})
-	bare.Status = node.Status
-	return bare
-}
-
 func inPool(node *corev1.Node) bool {
 	_, ok := node.Labels[cluster.PoolLabel]
 	return ok
@@ -153,7 +146,7 @@ func (old observations) with(seen []sighting, snapshot *nodegroups.Snapshot) obs
 		// Copied one group at a time: copies of all Nodes would double the cache.
 		bare := make([]*corev1.Node, len(s.nodes))
 		for i, node := range s.nodes {
-			bare[i] = unmarked(node)
+			bare[i] = nodemarks.Unmarked(node)
 		}
 		m := s.derived.observeMarks(old[name].Groups[group], bare)
 		if o.Groups[group] = m; m.isEmpty() {

@@ -222,34 +222,3 @@ func (e *estimate) canLearn(key, value string, node *corev1.Node) bool {
 func (m machine) fitsMarket(label string) bool {
 	return (m.market == cloud.Spot || !spotLabels.MatchString(label)) && (m.market == cloud.OnDemand || !onDemandLabels.MatchString(label))
 }
-
-// clusterLabels are those that the cloud controller puts on all of a cluster's Nodes.
-type clusterLabels struct {
-	cloudProvider string
-	zoneIDs       map[string]string
-	// noZoneIDs is set if the controller is too old to set them.
-	noZoneIDs bool
-}
-
-func clusterLabelsOf(nodes []*corev1.Node) clusterLabels {
-	c := clusterLabels{zoneIDs: map[string]string{}}
-	hashes := map[string]bool{}
-	for _, node := range nodes {
-		zone := node.Labels[corev1.LabelTopologyZone]
-		if _, onEC2 := cluster.InstanceOf(node); !onEC2 || zone == "" {
-			continue
-		}
-		c.noZoneIDs = true
-		if id := node.Labels[zoneIDLabel]; id != "" {
-			c.zoneIDs[zone] = id
-		}
-		if hash := node.Labels[cloudProviderLabel]; hash != "" {
-			hashes[hash], c.cloudProvider = true, hash
-		}
-	}
-	c.noZoneIDs = c.noZoneIDs && len(c.zoneIDs) == 0
-	if len(hashes) > 1 {
-		c.cloudProvider = ""
-	}
-	return c
-}

@@ -13,7 +13,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
@@ -99,7 +98,7 @@ func New(cfg Config) *Service {
 // Template returns a group's last good template, or nil if it has none yet.
 func (s *Service) Template(group string) *Template { return s.state(group).template }
 
-// Node returns [Template.Node] of a group. The pointer changes only when the template does.
+// Node returns [Template.Node] of a group.
 func (s *Service) Node(group, zone string) *corev1.Node { return s.Template(group).Node(zone) }
 
 func (s *Service) state(group string) state {
@@ -177,19 +176,6 @@ func (s *Service) publishTypes(types map[string]*cloud.InstanceType) {
 	s.published.raise()
 }
 
-// typesOf returns the types of the groups' instances, which older settings may have launched.
-func (c *catalog) typesOf(groups []*nodegroups.Group) map[string]*cloud.InstanceType {
-	types := map[string]*cloud.InstanceType{}
-	for _, g := range groups {
-		for _, instance := range g.AllInstances() {
-			if instance.Type != "" && types[instance.Type] == nil {
-				types[instance.Type], _ = c.types.get(instance.Type) // Its Nodes go without labels until a retry succeeds.
-			}
-		}
-	}
-	return types
-}
-
 func (s *Service) update(g *nodegroups.Group, labels clusterLabels) {
 	old := s.state(g.Name)
 	next := state{inputs: old.inputs, template: old.template}
@@ -206,7 +192,6 @@ func (s *Service) update(g *nodegroups.Group, labels clusterLabels) {
 	if plan != nil {
 		if in := inputsOf(plan, s.store, labels); !reflect.DeepEqual(in, old.inputs) {
 			next.inputs, next.template = in, build(in)
-			next.template.keepNodes(old.template)
 			s.report(next.template, old.template)
 		}
 	}
@@ -228,15 +213,6 @@ func inputsOf(p *plan, store *records.Store[observations], labels clusterLabels)
 		}
 	}
 	return in
-}
-
-// keepNodes takes over the old template's Nodes where they are the same, since callers cache by pointer.
-func (t *Template) keepNodes(old *Template) {
-	for zone, node := range t.nodes {
-		if equality.Semantic.DeepEqual(node, old.Node(zone)) {
-			t.nodes[zone] = old.Node(zone)
-		}
-	}
 }
 
 // report raises an Event for each new finding that calls for action.

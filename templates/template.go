@@ -7,7 +7,9 @@
 // leave this package.
 //
 // [Service] keeps the templates of all groups in memory; [Read] works them out
-// once, for commands.
+// once, for commands. Only [Service.Lead] writes to the cluster: it patches real
+// Nodes with the instance labels that their templates promise, and with the
+// accelerator label while GPUs are awaited, and keeps what it learns in ConfigMaps.
 package templates
 
 import (
@@ -78,8 +80,6 @@ type Traits struct {
 	// on local disks, which a stop erases.
 	KubeletOnNVMe bool `json:"kubeletOnNVMe"`
 	ImagesOnNVMe  bool `json:"imagesOnNVMe"`
-	// DiskBytes is the size of the kubelet's filesystem, less any swap file for hibernation.
-	DiskBytes int64 `json:"diskBytes"`
 }
 
 // Family is an OS family: a way of setting up the kubelet and its disk.

@@ -139,10 +139,11 @@ func Hides(node *corev1.Node, label string) bool {
 	return wanted && !shown
 }
 
-// Unmarked returns a copy of the Node as it would be without our marks.
+// Unmarked returns a copy of the Node as it would be without our marks. It
+// shares the status, which is the bulk of a Node.
 func Unmarked(node *corev1.Node) *corev1.Node {
 	r, _ := recordOf(node)
-	bare := node.DeepCopy()
+	bare := &corev1.Node{TypeMeta: node.TypeMeta, ObjectMeta: *node.ObjectMeta.DeepCopy(), Spec: *node.Spec.DeepCopy(), Status: node.Status}
 	r.uncover(fieldsOf(node)).writeTo(bare)
 	return bare
 }

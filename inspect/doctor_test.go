@@ -189,7 +189,7 @@ var templateCases = []doctorCase{
 	{name: "smaller Nodes", group: simulator.Group{Desired: 1}, want: []string{"warning template-differs"}, says: "has 5Gi",
 		before: realNodes(func(m *nodes.Machine) { m.Allocatable[corev1.ResourceMemory] = resource.MustParse("5Gi") })},
 	{name: "room for a swap file", group: hibernating(), want: []string{"note template"}, says: "swap file"},
-	{name: "a smaller disk beside a swap file", group: hibernating(), want: []string{"warning template-differs", "note template"}, says: "Value=4Gi",
+	{name: "a smaller disk beside a swap file", group: hibernating(), want: []string{"warning template-differs", "note template"}, says: `"Value":"4Gi"`,
 		before: realNodes(func(m *nodes.Machine) { m.Allocatable[corev1.ResourceEphemeralStorage] = resource.MustParse("12Gi") })},
 	{name: "a label that no Node has", group: simulator.Group{Desired: 1, Tags: tag(settings.TemplatePrefix+"label/team", "a")}, want: []string{"warning template-differs"}, says: "team=a"},
 	{name: "a taint that the template lacks", group: simulator.Group{Desired: 2}, want: []string{"warning template-differs"}, says: "taint/dedicated",

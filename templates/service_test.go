@@ -102,7 +102,7 @@ func TestAFailingRefreshIsReportedOnce(t *testing.T) {
 				replica := bed.Start()
 				check := func(when string, want int) {
 					current, events := replica.Metrics().Sum("warmscaler_template_current"), bed.Events("TemplateFailed")
-					if int(current) != want || len(events) != tc.events {
+					if int(current) != want || len(events) != tc.events || len(events) > 0 && events[0].Count > 1 {
 						t.Errorf("%s: current = %v with the Events %v; want %d with %d", when, current, events, want, tc.events)
 					}
 					checkAllocatable(t, replica.Template("g"), resources{"cpu": "1930m"})

@@ -187,6 +187,18 @@ func TestReservedMemoryFollowsMaxPodsOnlyWhereItDoesOnRealNodes(t *testing.T) {
 	}
 }
 
+func TestOneSizeCanLoseMoreMemoryThanItsFamily(t *testing.T) {
+	// 24 GiB less 7.8% or 5.9%, and less 161 MiB.
+	for name, want := range map[string]string{"vt1.3xlarge": "22498Mi", "vt1.6xlarge": "22965Mi"} {
+		a := newAccount(t)
+		a.AddInstanceTypes(simulator.InstanceType{Name: name, MemoryInfo: simulator.Memory{SizeInMiB: 24576}})
+		a.AddGroup(simulator.Group{Name: "g", Spec: &launchSpec{InstanceType: name}})
+		if got := a.read("g").Node("").Status.Capacity.Memory().String(); got != want {
+			t.Errorf("%s has %s, want %s", name, got, want)
+		}
+	}
+}
+
 func TestLocalDisks(t *testing.T) {
 	const actual = 403607335062 // A published g5.2xlarge with its kubelet on the instance store.
 	a := newAccount(t)

@@ -14,7 +14,8 @@ const (
 
 // lossByFamily is the percentage of nominal memory that the Nitro hypervisor
 // and the kernel's page structures take. The figures are fitted to the totals
-// that github.com/SpareCores/sc-inspector-data measured. First match first.
+// that github.com/SpareCores/sc-inspector-data measured, except that p4de and
+// p5 borrow that of p4d. The first match of a family or a whole name counts.
 var lossByFamily = []struct {
 	percent  float64
 	families *regexp.Regexp
@@ -38,7 +39,8 @@ var lossByFamily = []struct {
 	{4.9, families(`a1`)},
 	{5.2, families(`g6 gr6 gr6f`)},
 	{5.3, families(`g6f`)},
-	{7.7, families(`vt1`)},
+	{7.7, families(`vt1\.3xlarge`)},
+	{5.8, families(`vt1`)},
 }
 
 func families(patterns string) *regexp.Regexp {
@@ -77,7 +79,7 @@ func memoryLoss(m machine) (percent, fixedMiB float64) {
 		fixedMiB += 100
 	}
 	for _, loss := range lossByFamily {
-		if loss.families.MatchString(family) {
+		if loss.families.MatchString(family) || loss.families.MatchString(m.Name) {
 			return loss.percent, fixedMiB
 		}
 	}

@@ -20,6 +20,8 @@ func warmPool(s *stage) {
 	const (
 		group    = "runners"
 		pullTime = 8 * time.Second
+		// For ten seconds after an instance arrives, a listing that lacks it is taken for stale.
+		workTime = 12 * time.Second
 	)
 	bed := s.newBed(testbed.Options{})
 	bed.Fleet.SetImage(workload.Image, nodes.Image{PullTime: pullTime})
@@ -55,8 +57,8 @@ func warmPool(s *stage) {
 		return bed.NodeOf(id)
 	}
 	node := serve("first")
+	time.Sleep(workTime)
 	bed.DeletePods("first")
-	bed.Eventually("the node is a member", testbed.Patience, func() bool { return bed.AWS.Instance(id).State == simulator.InService })
 	bed.Check(provider.Delete(group, node))
 	s.say("autoscaler", "the pod is done, so it gives the node back")
 	bed.AwaitInstances(group, simulator.WarmedStopped, 1)

@@ -57,3 +57,12 @@ func (c crossings) note(old, r reading, firstAt time.Time, removed map[cloud.Ins
 		}
 	}
 }
+
+// crossedLately reports whether the reading may show the instance in service
+// only because we hold it there. It could have been to the pool and back since.
+func (r *resize) crossedLately(id cloud.InstanceID) bool {
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	_, crossed := r.state.crossings[id]
+	return crossed
+}

@@ -79,7 +79,7 @@ func (r *resize) dueForTermination(staying []cloud.InstanceID, now time.Time) []
 	calledOff := err == nil && s.live+len(staying) <= s.target
 	var due []cloud.InstanceID
 	for _, id := range staying {
-		if d := r.intent.Leaving[id]; !now.Before(d.TerminateAt) || (d.ToPool && calledOff) {
+		if d := r.intent.Leaving[id]; !now.Before(d.TerminateAt) || (d.ToPool && calledOff && !r.crossedLately(id)) {
 			due = append(due, id)
 		}
 	}

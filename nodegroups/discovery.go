@@ -44,13 +44,13 @@ func ParseDiscovery(auto, nodes []string) (Discovery, error) {
 func (d Discovery) addTags(spec string) error {
 	kind, list, _ := strings.Cut(spec, "=")
 	if !strings.EqualFold(strings.Join(strings.Fields(kind), ""), "asg:tag") {
-		return errors.New("write it as asg:tag=KEY[=VALUE],...")
+		return errors.New("write it as asg:tag=KEY[=VALUE], with commas between tags")
 	}
 	for tag := range strings.SplitSeq(strings.TrimRight(list, ", \t\r\n"), ",") {
 		key, value, _ := strings.Cut(tag, "=")
 		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
 		if key == "" {
-			return errors.New("a tag has no key; write it as asg:tag=KEY[=VALUE],...")
+			return errors.New("a tag has no key; write it as asg:tag=KEY[=VALUE], with commas between tags")
 		}
 		if other := d.Tags[key]; other != "" && value != "" && other != value {
 			return fmt.Errorf("a group must have all the tags, and none can have %s=%s and %[1]s=%[3]s; keep one", key, other, value)

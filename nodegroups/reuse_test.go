@@ -43,6 +43,22 @@ func TestTheNamedInstancesReturnToThePool(t *testing.T) {
 	}
 }
 
+func TestInstanceThatReturnsRightAfterItsStartCanStartAgain(t *testing.T) {
+	group := simulator.Group{Max: 1, Pool: &simulator.WarmPool{ReuseOnScaleIn: true}}
+	scenario(t, simulator.Options{}, group, func(r *rig) {
+		p := r.start("a")
+		r.must(p.increase(1))
+		time.Sleep(3 * time.Second)
+		instance := r.serving()[0]
+		r.must(p.delete(instance))
+		time.Sleep(3 * time.Second)
+		r.wantState(instance, simulator.WarmedStopped)
+		r.must(p.increase(1))
+		r.wantSettled(1, instance)
+		r.wantState(instance, simulator.InService)
+	})
+}
+
 func TestWhereReturnIsUnsureTheInstanceIsTerminatedByName(t *testing.T) {
 	for why, prepare := range map[string]func(*rig){
 		"Terminate process is suspended": func(r *rig) {

@@ -82,8 +82,8 @@ func TestContinueWaitsForOtherHooksAndAbandonDoesNot(t *testing.T) {
 		other sim.Outcome
 	}{sim.Continue: {sim.TerminatingWait, sim.ActionOpen}, sim.Abandon: {sim.Terminated, sim.ActionCutShort}} {
 		w := held(t, sim.Switches{}, sim.Group{Hooks: []sim.Hook{drainHook, {Name: "other", Transition: sim.TerminatingHook}}})
-		succeeds(t, w.completeFirst("drain", result))
-		refused(t, w.completeFirst("drain", result), validationError)
+		succeeds(t, w.completeFirst(result))
+		refused(t, w.completeFirst(result), validationError)
 		w.settle()
 		equal(t, "state", w.Instance(first).State, want.state)
 		equal(t, "outcomes", w.outcomes(), []sim.Outcome{sim.ActionCompleted, want.other})
@@ -106,14 +106,14 @@ func TestHeartbeatsEndAtTheGlobalTimeout(t *testing.T) {
 func TestWaitListedEarly(t *testing.T) {
 	w := held(t, sim.Switches{WaitListedEarly: 5 * time.Second}, sim.Group{Hooks: []sim.Hook{drainHook}})
 	equal(t, "state", w.Instance(first).State, sim.TerminatingWait)
-	refused(t, w.completeFirst("drain", sim.Continue), validationError)
+	refused(t, w.completeFirst(sim.Continue), validationError)
 	w.settle()
-	succeeds(t, w.completeFirst("drain", sim.Continue))
+	succeeds(t, w.completeFirst(sim.Continue))
 }
 
 func TestRetention(t *testing.T) {
 	w := held(t, sim.Switches{}, sim.Group{Hooks: []sim.Hook{drainHook}, RetainOnAbandon: true})
-	succeeds(t, w.completeFirst("drain", sim.Abandon))
+	succeeds(t, w.completeFirst(sim.Abandon))
 	w.settle()
 	equal(t, "retained", w.ids(sim.TerminatingRetained), []string{first})
 	equal(t, "machine", w.Instance(first).EC2State, sim.EC2Running)

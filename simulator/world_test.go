@@ -89,9 +89,9 @@ func (w *world) terminate(id string, decrement bool) error {
 	}))
 }
 
-func (w *world) completeFirst(hook string, result sim.Result) error {
+func (w *world) completeFirst(result sim.Result) error {
 	return failure(w.asg.CompleteLifecycleAction(w.tb.Context(), &autoscaling.CompleteLifecycleActionInput{
-		AutoScalingGroupName: web, InstanceId: aws.String(first), LifecycleHookName: &hook, LifecycleActionResult: aws.String(string(result)),
+		AutoScalingGroupName: web, InstanceId: aws.String(first), LifecycleHookName: aws.String("drain"), LifecycleActionResult: aws.String(string(result)),
 	}))
 }
 

@@ -113,7 +113,7 @@ func (s *GroupStatus) count(member nodegroups.Member, nodes nodeIndex) {
 		s.Leaving++
 	case member.IsPlaceholder():
 		s.Unfilled++
-	case node != nil && cluster.IsReady(node) && node.Labels[cluster.PoolLabel] == "":
+	case node != nil && cluster.IsReady(node) && !cluster.InPool(node):
 		s.Ready++
 	default:
 		s.Joining++

@@ -133,7 +133,7 @@ func (s *Service) editsFor(node *corev1.Node) (edits []nodemarks.Edit, recheck t
 	_, labelled := own[cluster.GPULabel]
 	left := gpuPatience - time.Since(startOf(node))
 	template := s.Node(g.Name, "")
-	if labelled || left <= 0 || inPool(node) || snapshot.NodeGroupOf(node.Spec.ProviderID) == nil ||
+	if labelled || left <= 0 || cluster.InPool(node) || snapshot.NodeGroupOf(node.Spec.ProviderID) == nil ||
 		template == nil || !cluster.HasGPU(template) || cluster.HasGPU(node) || nvidiaModel(t) == "" {
 		return append(edits, release...), 0
 	}

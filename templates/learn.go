@@ -104,7 +104,7 @@ func (l *learner) sight(g *nodegroups.Group, p *plan) []sighting {
 	byMachine := map[int][]*corev1.Node{}
 	for _, instance := range g.Instances {
 		node := l.cfg.Nodes.OfInstance(instance.ID)
-		if node == nil || instance.State != cloud.InService || !cluster.IsReady(node) || inPool(node) {
+		if node == nil || instance.State != cloud.InService || !cluster.IsReady(node) || cluster.InPool(node) {
 			continue
 		}
 		if i := slices.IndexFunc(p.machines, func(m machine) bool { return m.launched(instance) }); i >= 0 {
@@ -116,11 +116,6 @@ func (l *learner) sight(g *nodegroups.Group, p *plan) []sighting {
 		seen = append(seen, sighting{p.derive(p.machines[i]), nodes})
 	}
 	return seen
-}
-
-func inPool(node *corev1.Node) bool {
-	_, ok := node.Labels[cluster.PoolLabel]
-	return ok
 }
 
 // with returns a copy that takes in the sightings, and drops the groups that have gone.

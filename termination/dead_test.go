@@ -208,9 +208,16 @@ func TestANewInstanceWithTheOldNameIsLeftAlone(t *testing.T) {
 			w.Fleet.StallAttacher()
 			w.AWS.Kill(h.id, simulator.EC2Terminated)
 			time.Sleep(2 * noticed)
+			// As the heir's kubelet would. With an old Lease, the Node is unreachable again at once.
+			leases := w.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
+			lease, err := leases.Get(w.t.Context(), h.name, metav1.GetOptions{})
+			w.Check(err)
+			lease.Spec.RenewTime = new(metav1.NowMicro())
+			_, err = leases.Update(w.t.Context(), lease, metav1.UpdateOptions{})
+			w.Check(err)
 			node := w.node(h)
 			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}}
-			_, err := w.Client.CoreV1().Nodes().UpdateStatus(w.t.Context(), node, metav1.UpdateOptions{})
+			_, err = w.Client.CoreV1().Nodes().UpdateStatus(w.t.Context(), node, metav1.UpdateOptions{})
 			w.Check(err)
 			w.within(50*time.Millisecond, "the taint goes", func() bool { return !w.tainted(h, corev1.TaintNodeOutOfService) })
 		})

@@ -58,7 +58,7 @@ func (f *facts) hasFinalizer() bool {
 	return f.node != nil && slices.Contains(f.node.Finalizers, Finalizer)
 }
 
-func (f *facts) fencedByPool() bool { return f.node != nil && f.node.Labels[cluster.PoolLabel] != "" }
+func (f *facts) fencedByPool() bool { return f.node != nil && cluster.InPool(f.node) }
 func (f *facts) inPool() bool       { return f.state.InPool() || f.fencedByPool() }
 
 func (f *facts) departing(why cause) bool { return f.departure != nil && f.departure.Cause == why }

@@ -66,8 +66,7 @@ func takeDown() []nodemarks.Edit {
 }
 
 func isFenced(node *corev1.Node) bool {
-	_, labelled := node.Labels[cluster.PoolLabel]
-	return labelled || nodemarks.Has(node, nodemarks.WarmPool)
+	return cluster.InPool(node) || nodemarks.Has(node, nodemarks.WarmPool)
 }
 
 // wasDrained reports whether the Node bears the marks of one that was leaving.

@@ -55,6 +55,12 @@ func Condition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCond
 	return corev1.NodeCondition{}
 }
 
+// InPool reports whether the Node has [PoolLabel].
+func InPool(node *corev1.Node) bool {
+	_, ok := node.Labels[PoolLabel]
+	return ok
+}
+
 // IsReady reports whether the Node's Ready condition is true.
 func IsReady(node *corev1.Node) bool {
 	return Condition(node, corev1.NodeReady).Status == corev1.ConditionTrue

@@ -58,8 +58,8 @@ func (c crossings) note(old, r reading, firstAt time.Time, removed map[cloud.Ins
 	}
 }
 
-// crossedLately reports whether the reading may show the instance in service
-// only because we hold it there. It could have been to the pool and back since.
+// crossedLately reports whether the reading may show the instance as it does
+// only because we hold it so.
 func (r *resize) crossedLately(id cloud.InstanceID) bool {
 	r.fleet.mu.Lock()
 	defer r.fleet.mu.Unlock()

@@ -18,22 +18,20 @@ func (r *resize) noteDepartures() {
 	for id, d := range r.intent.Leaving {
 		switch i, listed := find(r.reading.Instances, id); {
 		case d.cameBack(i):
-			r.markGone(id)
 			delete(r.intent.Leaving, id)
+			r.intent.Guard.Complete, r.sawDepartures = false, true
 		case !d.gone() && (!listed || !i.State.Counts()):
 			r.markGone(id)
-		default:
+			r.sawDepartures = true
+		case !d.gone():
 			continue
 		}
-		r.sawDepartures = true
+		r.intent.Guard.noteGone(id, r.reading.ProtectsNew)
 	}
 }
 
 func (r *resize) markGone(id cloud.InstanceID) {
 	r.intent.Leaving[id] = departure{Since: time.Now(), ToPool: r.intent.Leaving[id].ToPool}
-	// If it ever comes back, AWS sets its protection afresh.
-	g, isID := &r.intent.Guard, func(other cloud.InstanceID) bool { return other == id }
-	g.Protected, g.Exposed = slices.DeleteFunc(g.Protected, isID), slices.DeleteFunc(g.Exposed, isID)
 }
 
 // outstanding returns the instances that are off the target but have yet to go.
@@ -79,6 +77,7 @@ func (r *resize) dueForTermination(staying []cloud.InstanceID, now time.Time) []
 	calledOff := err == nil && s.live+len(staying) <= s.target
 	var due []cloud.InstanceID
 	for _, id := range staying {
+		// One that we hold in service may have been to the pool and back.
 		if d := r.intent.Leaving[id]; !now.Before(d.TerminateAt) || (d.ToPool && calledOff && !r.crossedLately(id)) {
 			due = append(due, id)
 		}

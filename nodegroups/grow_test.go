@@ -197,3 +197,15 @@ func TestGroupWithNoRightAnswerIsLeftOutLoudly(t *testing.T) {
 		})
 	}
 }
+
+func TestScaleUpKeepsNoSurplusThatAnOperatorMade(t *testing.T) {
+	scenario(t, simulator.Options{Delays: simulator.Delays{Reaction: 30 * time.Second}}, simulator.Group{Desired: 5}, func(r *rig) {
+		p := r.start("a")
+		r.must(r.SetDesired(workers, 2))
+		r.must(p.increase(1))
+		time.Sleep(4 * time.Minute)
+		if r.wantDesired(3); len(r.serving()) != 3 {
+			r.t.Errorf("%d instances serve, want 3", len(r.serving()))
+		}
+	})
+}

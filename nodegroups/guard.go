@@ -16,14 +16,14 @@ import (
 type guard struct {
 	// Up is set from before the first change until all are put back.
 	Up bool `json:"up,omitempty"`
-	// Protected holds the instances whose protection is ours. It outlasts the
-	// guard, because a stale reading would pass that protection off as the user's.
+	// Protected holds the instances whose protection is ours, and Exposed the
+	// victims from which we took the user's. Both outlast the guard, because a
+	// stale reading would pass our change off as the user's.
 	Protected []cloud.InstanceID `json:"protected,omitempty"`
+	Exposed   []cloud.InstanceID `json:"exposed,omitempty"`
 	// Complete is set while all of Protected are known to be protected.
 	Complete bool `json:"complete,omitempty"`
-	// Exposed holds the victims from which we took the user's protection.
-	Exposed []cloud.InstanceID `json:"exposed,omitempty"`
-	// Slack is the surplus, in nodes, that the group had before we wrote.
+	// Slack is the surplus, in nodes, that the group had before the guard went up.
 	Slack    int       `json:"slack,omitempty"`
 	LiftedAt time.Time `json:"liftedAt,omitzero"`
 }
@@ -45,7 +45,10 @@ func (r *resize) guarded(ctx context.Context, w *write, s size, call func() erro
 	}
 	g, before := &r.intent.Guard, r.intent.clone().Guard
 	protect, expose := r.planGuard(w)
-	g.Slack = max(0, s.live-len(w.Victims)-s.weight.nodes(w.To))
+	// A surplus that has appeared under the guard may be of our own making.
+	if surplus := r.oldSurplus(w, s); !before.Up || surplus < g.Slack {
+		g.Slack = surplus
+	}
 
 	return r.attempt(ctx, w, func() error {
 		err := r.setProtection(ctx, protect, true)
@@ -72,6 +75,18 @@ func (r *resize) guarded(ctx context.Context, w *write, s size, call func() erro
 	})
 }
 
+// oldSurplus returns how many nodes too many w leaves for certain. A recent
+// arrival is none: a stale reading may lack the rise that launched it.
+func (r *resize) oldSurplus(w *write, s size) int {
+	surplus := s.live - len(w.Victims) - s.weight.nodes(w.To)
+	for _, i := range r.reading.Instances {
+		if surplus > 0 && i.State.Counts() && r.crossedLately(i.ID) {
+			surplus--
+		}
+	}
+	return max(0, surplus)
+}
+
 // unprotectable returns an instance that may be busy and is not in service, if
 // there is one besides w's victims.
 func (r *resize) unprotectable(w *write) cloud.InstanceID {
@@ -96,16 +111,17 @@ func (r *resize) planGuard(w *write) (protect, expose []cloud.InstanceID) {
 	for _, i := range r.reading.Instances {
 		_, victim := w.Victims[i.ID]
 		d, leaving := r.intent.Leaving[i.ID]
+		exposed := slices.Contains(g.Exposed, i.ID)
 		switch {
 		case i.State != cloud.InService, leaving && (!d.gone() || !d.ToPool):
 		case victim && w.Method == byDecrement: // Protection does not stop it.
-		case victim && ours[i.ID]:
+		case victim && (ours[i.ID] || exposed):
 			expose = append(expose, i.ID)
 		case victim && i.Protected:
 			expose = append(expose, i.ID)
 			g.Exposed = append(g.Exposed, i.ID)
 		case victim:
-		case ours[i.ID] && (!g.Complete || !i.Protected), slices.Contains(g.Exposed, i.ID):
+		case ours[i.ID] && (!g.Complete || !i.Protected || leaving), exposed:
 			protect = append(protect, i.ID)
 		case !ours[i.ID] && !i.Protected:
 			protect = append(protect, i.ID)
@@ -114,6 +130,17 @@ func (r *resize) planGuard(w *write) (protect, expose []cloud.InstanceID) {
 	}
 	g.Up, g.Complete = true, g.Complete && len(protect)+len(expose) == 0
 	return protect, expose
+}
+
+// noteGone is for an instance that has left service. If it comes back, AWS gives
+// it the group's setting, which a lift must not change. Where the lift would
+// restore that very setting the entry stays: we may have changed it again since.
+func (g *guard) noteGone(id cloud.InstanceID, protectsNew bool) {
+	list := &g.Exposed
+	if protectsNew {
+		list = &g.Protected
+	}
+	*list = slices.DeleteFunc(*list, func(other cloud.InstanceID) bool { return other == id })
 }
 
 // liftGuard puts protection back as the user had it.
@@ -129,7 +156,7 @@ func (r *resize) liftGuard(ctx context.Context) error {
 	); err != nil {
 		return err
 	}
-	*g = guard{Protected: g.Protected, LiftedAt: time.Now()}
+	*g = guard{Protected: g.Protected, Exposed: g.Exposed, LiftedAt: time.Now()}
 	return nil
 }
 

@@ -44,7 +44,7 @@ func randomWorld(seed uint64) (*rand.Rand, simulator.Options, simulator.Group) {
 	flip := func() bool { return r.IntN(2) == 0 }
 	opts := simulator.Options{
 		Seed:   seed,
-		Delays: simulator.Delays{Reaction: oneOf(r, time.Millisecond, 500*time.Millisecond, 3*time.Second), Rebalance: 24 * time.Hour},
+		Delays: simulator.Delays{Reaction: oneOf(r, time.Millisecond, 500*time.Millisecond, 3*time.Second)},
 		Switches: simulator.Switches{
 			TerminationReturnsToPool: flip(), RepeatedTerminationDecrements: flip(), DecrementIgnoresWeight: flip(),
 			ScaleInPrefersPending: flip(), ScaleInSparesPending: flip(), ShortPages: flip(),
@@ -56,6 +56,8 @@ func randomWorld(seed uint64) (*rand.Rand, simulator.Options, simulator.Group) {
 		},
 	}
 	group := simulator.Group{Desired: 2 + r.IntN(4), Max: 14, Zones: []string{"us-east-1a", "us-east-1b"}, ProtectNewInstances: r.IntN(5) == 0}
+	// Its terminations are AWS's own doing, and would pass for ours.
+	group.Suspended = []simulator.Process{simulator.ProcessAZRebalance}
 	switch r.IntN(5) {
 	case 0, 1:
 		group.Pool = &simulator.WarmPool{ReuseOnScaleIn: true, MaxPrepared: new(group.Desired + 2)}
@@ -165,7 +167,7 @@ func (h *history) delete(victims []string) {
 // racedDeletion names an instance that AWS has just replaced.
 func (h *history) racedDeletion() {
 	serving := h.serving()
-	if len(serving) == 0 {
+	if len(serving) == 0 || h.pendingCanBeBusy() {
 		return
 	}
 	victim := oneOf(h.rand, serving...)
@@ -211,11 +213,15 @@ func (h *history) racedCancel() {
 	heal()
 }
 
+// pendingCanBeBusy reports whether others must keep out of our blind spot. A
+// pending instance cannot be protected, and neither a scale-up nor a termination
+// by name waits for one. The manual states this limit.
+func (h *history) pendingCanBeBusy() bool {
+	return slices.ContainsFunc(h.group.Hooks, func(hook simulator.Hook) bool { return hook.Name == "boot" })
+}
+
 func (h *history) outsideRaise() {
-	// A pending instance cannot be protected, and a scale-up does not wait for
-	// one. Where one can be busy, the other writer keeps out of our blind spot.
-	slowBoot := slices.ContainsFunc(h.group.Hooks, func(hook simulator.Hook) bool { return hook.Name == "boot" })
-	if slowBoot {
+	if h.pendingCanBeBusy() {
 		h.calls.Wait()
 		defer time.Sleep(staleFor)
 	}

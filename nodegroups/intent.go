@@ -33,6 +33,9 @@ type intent struct {
 	Desired    int               `json:"desired"`
 	WrittenAt  time.Time         `json:"writtenAt,omitzero"`
 	Superseded map[int]time.Time `json:"superseded,omitempty"`
+	// Least is the least that our writes alone can have left. It is below Desired
+	// if a decrement was reckoned from a value that we may have overwritten.
+	Least int `json:"least"`
 
 	Leaving  map[cloud.InstanceID]departure `json:"leaving,omitempty"`
 	Launched []launched                     `json:"launched,omitempty"`
@@ -126,6 +129,11 @@ func (i intent) outdatedBy(r reading) bool {
 // commit records that the pending write has taken effect.
 func (i *intent) commit(now time.Time) {
 	w := i.Pending
+	if w.Method == byDecrement && now.Sub(i.WrittenAt) < staleFor {
+		i.Least = min(i.Least, w.From) - (w.From - w.To)
+	} else {
+		i.Least = w.To
+	}
 	i.Pending, i.Desired, i.WrittenAt = nil, w.To, now
 	i.Superseded[w.From] = now
 	delete(i.Superseded, w.To)

@@ -77,7 +77,7 @@ func (r *resize) settle(ctx context.Context) error {
 		}
 		return r.liftGuard(ctx)
 	}
-	if !r.locked && len(i.Leaving)+len(i.Guard.Protected) == 0 && i.outdatedBy(r.reading) {
+	if !r.locked && len(i.Leaving)+len(i.Guard.Protected)+len(i.Guard.Exposed) == 0 && i.outdatedBy(r.reading) {
 		return r.fleet.intents.Delete(ctx, r.state.name, r.revision)
 	}
 	return nil
@@ -86,8 +86,9 @@ func (r *resize) settle(ctx context.Context) error {
 // hasNewSurplus reports whether our write has left the group with more
 // instances than its target: one was launched after we read it.
 func (r *resize) hasNewSurplus(s size) bool {
-	ourWriteStands := r.intent.apply(r.reading).Desired == r.intent.Desired && !r.intent.WrittenAt.IsZero()
-	return ourWriteStands && s.live > s.target+r.intent.Guard.Slack && s.target < s.max
+	i, desired := r.intent, r.intent.apply(r.reading).Desired
+	ourWriteStands := !i.WrittenAt.IsZero() && i.Least <= desired && desired <= i.Desired
+	return ourWriteStands && s.live > s.target+i.Guard.Slack && s.target < s.max
 }
 
 // keepSurplus raises the target to cover the instances that we did not know of.

@@ -22,6 +22,7 @@ func groupFrom(g *types.AutoScalingGroup) Group {
 		Tags:         make(map[string]string, len(g.Tags)),
 		Instances:    instancesFrom(g.Instances),
 		Launch:       launchFrom(g),
+		ProtectsNew:  aws.ToBool(g.NewInstancesProtectedFromScaleIn),
 		WarmPool:     warmPoolFrom(g.WarmPoolConfiguration),
 		WarmPoolSize: toInt(g.WarmPoolSize),
 		Deleting:     aws.ToString(g.Status) == "Delete in progress",

@@ -15,6 +15,8 @@ type Group struct {
 	// Instances is sorted by id. Pool instances are not in it.
 	Instances []Instance
 	Launch    Launch
+	// ProtectsNew is the scale-in protection that an instance gets on entering service.
+	ProtectsNew bool
 
 	// WarmPool is nil if the group has none. WarmPoolSize is a hint only: AWS
 	// does not say which states it counts.

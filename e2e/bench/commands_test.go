@@ -15,7 +15,7 @@ func BenchmarkCommands(b *testing.B) {
 	for _, groups := range []int{5, 500} {
 		b.Run(fmt.Sprintf("groups=%d", groups), func(b *testing.B) {
 			w, binary, figures := newWorld(b, groups), harness.Binary(b), map[string]float64{}
-			group := w.groups[len(w.groups)-1]
+			group := w.groups[0] // It has a pool, on which doctor has a note.
 			for _, args := range [][]string{{"status"}, {"doctor"}, {"explain", group}} {
 				figures["s/"+args[0]] = timed(func() {
 					// Doctor exits with an error when it finds one, so the output tells.

@@ -82,6 +82,7 @@ func (p *provider) NodeGroups(context.Context, *pb.NodeGroupsRequest) (*pb.NodeG
 }
 
 // NodeGroupForNode never fails: one error can abort Cluster Autoscaler's loop.
+// See [skimmingCodec] before reading more of the Node.
 func (p *provider) NodeGroupForNode(_ context.Context, req *pb.NodeGroupForNodeRequest) (*pb.NodeGroupForNodeResponse, error) {
 	return &pb.NodeGroupForNodeResponse{NodeGroup: nodeGroupMessage(p.nodeGroupOf(req.GetNode()))}, nil
 }

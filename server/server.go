@@ -96,13 +96,14 @@ func (s *Server) ServeProvider(ctx context.Context, e Endpoint) error {
 
 // ServeExpander serves the expander until ctx ends.
 func (s *Server) ServeExpander(ctx context.Context, e Endpoint) error {
-	g := s.newGRPC(e, grpc.MaxRecvMsgSize(maxExpanderRequest), grpc.ForceServerCodecV2(podlessCodec{encoding.GetCodecV2(proto.Name)}))
+	g := s.newGRPC(e, grpc.MaxRecvMsgSize(maxExpanderRequest))
 	expanderpb.RegisterExpanderServer(g, &expander{fleet: s.cfg.Fleet})
 	return serve(ctx, g, e.Listener)
 }
 
 func (s *Server) newGRPC(e Endpoint, opts ...grpc.ServerOption) *grpc.Server {
 	opts = append(opts,
+		grpc.ForceServerCodecV2(skimmingCodec{encoding.GetCodecV2(proto.Name)}),
 		grpc.UnaryInterceptor(s.observe),
 		grpc.StaticStreamWindowSize(windowSize),
 		grpc.StaticConnWindowSize(windowSize),

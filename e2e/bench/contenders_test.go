@@ -126,9 +126,15 @@ func median(samples []time.Duration) time.Duration {
 // report prints one line of figures, each given by its unit.
 func report(b *testing.B, name string, figures map[string]float64) {
 	b.Helper()
+	measure(b, name, func(*testing.B) map[string]float64 { return figures })
+}
+
+// measure is report for figures that are slow to take, and are not unless selected.
+func measure(b *testing.B, name string, take func(*testing.B) map[string]float64) {
+	b.Helper()
 	b.Run(name, func(b *testing.B) {
 		b.ReportMetric(0, "ns/op")
-		for unit, figure := range figures {
+		for unit, figure := range take(b) {
 			b.ReportMetric(figure, unit)
 		}
 	})

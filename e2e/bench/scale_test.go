@@ -39,14 +39,14 @@ func BenchmarkScale(b *testing.B) {
 				w.measureStart(b, r)
 				w.awaitRest(b)
 				if groups == 500 {
-					w.measureRest(b, r)
+					measure(b, "rest/"+r.name, func(b *testing.B) map[string]float64 { return w.callsAtRest(b, r) })
 				}
 			}
 			w.measureLoops(b, all)
-			if groups == 500 {
-				w.measureOutage(b, all[1:])
-			}
 			for _, r := range all[1:] {
+				if groups == 500 {
+					measure(b, "slowest-read/"+r.name, func(b *testing.B) map[string]float64 { return w.slowestReads(b, r) })
+				}
 				report(b, "memory/"+r.name, map[string]float64{"peak-MiB": r.peakMiB()})
 			}
 		})
@@ -78,8 +78,8 @@ func (w *world) awaitRest(b *testing.B) {
 	})
 }
 
-// measureRest counts AWS calls while Cluster Autoscaler does nothing but refresh.
-func (w *world) measureRest(b *testing.B, r *running) {
+// callsAtRest counts AWS calls while Cluster Autoscaler does nothing but refresh.
+func (w *world) callsAtRest(b *testing.B, r *running) map[string]float64 {
 	b.Helper()
 	const period = 3 * time.Minute
 	before, start := w.AWS.Calls(), time.Now()
@@ -88,7 +88,7 @@ func (w *world) measureRest(b *testing.B, r *running) {
 		check(b, err)
 		time.Sleep(loopEvery)
 	}
-	report(b, "rest/"+r.name, map[string]float64{"aws-calls/s": float64(w.AWS.Calls()-before) / time.Since(start).Seconds()})
+	return map[string]float64{"aws-calls/s": float64(w.AWS.Calls()-before) / time.Since(start).Seconds()}
 }
 
 // measureLoops takes turns, so that a noisy moment harms no one contender.
@@ -121,24 +121,20 @@ func (w *world) measureLoops(b *testing.B, all []*running) {
 	}
 }
 
-// measureOutage finds the slowest read with AWS healthy, and with AWS hanging.
-func (w *world) measureOutage(b *testing.B, all []*running) {
+// slowestReads finds the slowest read with AWS healthy, and with AWS hanging.
+func (w *world) slowestReads(b *testing.B, r *running) map[string]float64 {
 	b.Helper()
-	for _, r := range all {
-		slowest := func() (worst time.Duration) {
-			for start := time.Now(); time.Since(start) < observeFor && worst < rpcTimeout; time.Sleep(loopEvery) {
-				ctx, cancel := context.WithTimeout(b.Context(), 2*rpcTimeout)
-				w.loop(ctx, r, func(_ string, took time.Duration, _ error) { worst = max(worst, took) })
-				cancel()
-			}
-			return worst
+	slowest := func() (worst time.Duration) {
+		for start := time.Now(); time.Since(start) < observeFor && worst < rpcTimeout; time.Sleep(loopEvery) {
+			ctx, cancel := context.WithTimeout(b.Context(), 2*rpcTimeout)
+			w.loop(ctx, r, func(_ string, took time.Duration, _ error) { worst = max(worst, took) })
+			cancel()
 		}
-		healthy := slowest()
-		heal := w.AWS.Inject(simulator.Fault{Effect: simulator.Hang})
-		hanging := slowest()
-		heal()
-		report(b, "slowest-read/"+r.name, map[string]float64{"ms-healthy": milliseconds(healthy), "ms-hanging": milliseconds(hanging)})
+		return worst
 	}
+	healthy := slowest()
+	defer w.AWS.Inject(simulator.Fault{Effect: simulator.Hang})()
+	return map[string]float64{"ms-healthy": milliseconds(healthy), "ms-hanging": milliseconds(slowest())}
 }
 
 var defaults = &pb.NodeGroupAutoscalingOptions{

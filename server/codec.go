@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -10,27 +11,42 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	pb "github.com/warmscaler/warmscaler/server/expanderpb"
+	"github.com/warmscaler/warmscaler/internal/cluster"
+	"github.com/warmscaler/warmscaler/server/expanderpb"
+	"github.com/warmscaler/warmscaler/server/providerpb"
 )
 
-// podlessCodec skips over the pods and Nodes in an expander request. They are
-// nearly all of it, and the stock codec would copy them twice.
-type podlessCodec struct{ encoding.CodecV2 }
+// skimmingCodec decodes only the ids in the two requests whose bulk nobody reads:
+// an expander request's pods, which can be tens of megabytes, and the labels and
+// annotations of the Nodes that Cluster Autoscaler asks about in every loop.
+type skimmingCodec struct{ encoding.CodecV2 }
 
-const (
-	optionsField     protowire.Number = 1
-	nodeGroupIDField protowire.Number = 1
-)
+// Both requests hold their options or their Node, and those their id, in field 1.
+const subjectField, idField protowire.Number = 1, 1
 
-func (c podlessCodec) Unmarshal(data mem.BufferSlice, v any) error {
-	request, ok := v.(*pb.BestOptionsRequest)
-	if !ok {
-		return c.CodecV2.Unmarshal(data, v)
+func (c skimmingCodec) Unmarshal(data mem.BufferSlice, v any) error {
+	switch request := v.(type) {
+	case *expanderpb.BestOptionsRequest:
+		return skim(data, request)
+	case *providerpb.NodeGroupForNodeRequest:
+		if !mentions(data, cluster.PoolLabel) {
+			return skim(data, request)
+		}
 	}
+	return c.CodecV2.Unmarshal(data, v)
+}
+
+func mentions(data mem.BufferSlice, text string) bool {
+	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
+	defer whole.Free()
+	return bytes.Contains(whole.ReadOnlyData(), []byte(text))
+}
+
+func skim(data mem.BufferSlice, request proto.Message) error {
 	in := data.Reader()
 	defer in.Close()
-	slim, err := keepOnly(in, in.Remaining(), optionsField, func(size int) ([]byte, error) {
-		return keepOnly(in, size, nodeGroupIDField, func(size int) ([]byte, error) {
+	slim, err := keepOnly(in, in.Remaining(), subjectField, func(size int) ([]byte, error) {
+		return keepOnly(in, size, idField, func(size int) ([]byte, error) {
 			id := make([]byte, size)
 			_, err := io.ReadFull(in, id)
 			return id, err

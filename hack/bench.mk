@@ -9,7 +9,7 @@ SEED ?= 1
 
 bench: $(control_plane) ## Measure the binary over gRPC; PEER=FILE BENCH=REGEXP
 	KUBE_BIN='$(call absolute,$(KUBE_BIN))' PEER='$(call absolute,$(PEER))' \
-		go test -tags e2e -p 1 -timeout 90m -run '^$$' -bench '$(BENCH)' -benchtime 1x ./e2e/bench ./warmpool ./templates/...
+		go test -tags e2e -p 1 -timeout 90m -run '^$$' -bench '$(BENCH)' -benchtime 1x ./e2e/bench ./e2e ./warmpool
 
 soak: $(control_plane) ## Run under random faults; SOAK_FOR=30m SEED=1 CLUSTER_AUTOSCALER=FILE
 	KUBE_BIN='$(call absolute,$(KUBE_BIN))' CLUSTER_AUTOSCALER='$(call absolute,$(CLUSTER_AUTOSCALER))' \

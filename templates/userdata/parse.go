@@ -35,9 +35,19 @@ type reader struct {
 	shell       *shell
 }
 
+const readerFailed = "A fault in warmscaler kept the user data from being read."
+
 // Parse reads user data as AWS returns it, in base64. It never fails: what it
 // cannot read, it names in [Settings.Unknown].
-func Parse(encoded string) Settings {
+func Parse(encoded string) (s Settings) {
+	// One group's user data must not end the process, whatever a parser makes of it.
+	// The panic's value is dropped, since it may quote a secret.
+	defer func() {
+		if recover() != nil {
+			s = Settings{}
+			s.obscure(readerFailed)
+		}
+	}()
 	r := &reader{room: maxSize}
 	r.shell = newShell(r)
 	data, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))

@@ -184,16 +184,27 @@ func TestRunawaysEnd(t *testing.T) {
 	}
 }
 
+func TestACommentInLatin1EndsNoScript(t *testing.T) {
+	const call = "/etc/eks/bootstrap.sh c --kubelet-extra-args --node-labels=team=a\n"
+	if got, want := describe(parse("#!/bin/bash\n# caf\xe9\n"+call)), describe(parse("#!/bin/bash\n"+call)); got != want || !strings.Contains(got, "team") {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	for _, form := range forms {
 		f.Add(form.text)
 	}
+	f.Add("#!\n0000&#000000000\\000\xff")
 	f.Fuzz(checkAnyInput)
 }
 
 func checkAnyInput(t *testing.T, text string) {
 	t.Helper()
 	s := parse(text)
+	if slices.Contains(s.Unknown, readerFailed) {
+		t.Errorf("%q: the reader panicked", text)
+	}
 	if got := describe(s); !known(got) || strings.Contains(got, unknowableInYAML) {
 		t.Errorf("%q: an unknown value got through: %q", text, got)
 	}

@@ -71,13 +71,15 @@ func (sh *shell) source(text string) {
 		text = sh.spend(text)
 	}
 	sh.BootGate = sh.BootGate || gatesBoot(text)
-	text = strings.ReplaceAll(text, unknowable, unknowableInShell)
+	// A shell minds no encoding, and a comment in Latin-1 must not end the script.
+	text = strings.ToValidUTF8(strings.ReplaceAll(text, unknowable, unknowableInShell), "?")
+	// The loop runs to its end: the parser repeats an error even if told to stop.
 	for statement, err := range syntax.NewParser().StmtsSeq(shallowReader{strings.NewReader(text)}) {
 		if err != nil {
 			sh.obscure("A script in the user data is not valid shell; it was read only up to the error.")
-			return
+		} else {
+			sh.statement(statement)
 		}
-		sh.statement(statement)
 	}
 }
 

@@ -19,8 +19,8 @@ const (
 
 // fence returns the marks of a Node whose instance is in a pool.
 //
-// It is a cordon and not a taint because every DaemonSet tolerates one: the
-// network, storage and GPU plugins must run for the node to be of use later.
+// It rests on a cordon because every DaemonSet tolerates one: the network,
+// storage and GPU plugins must run for the node to be of use later.
 func fence(node *corev1.Node) nodemarks.Marks {
 	marks := nodemarks.Marks{
 		Cordon: true,
@@ -30,7 +30,7 @@ func fence(node *corev1.Node) nodemarks.Marks {
 			excludeDisruption:                "true",
 		},
 	}
-	if !cluster.IsReady(node) {
+	if !cluster.IsReady(node) || cluster.HasTaint(node, corev1.TaintNodeDiskPressure) || cluster.HasTaint(node, corev1.TaintNodeNetworkUnavailable) {
 		// Cluster Autoscaler stops once too many Nodes are unready, be they in a
 		// group or not. Only those with its own taint are left out of the count.
 		since := strconv.FormatInt(node.CreationTimestamp.Unix(), 10)

@@ -119,6 +119,18 @@ func TestPodsThatSlippedOn(t *testing.T) {
 		w.expectTold("EvictedFromPool", "default/web-0")
 		w.expectMetric(1, "pool_evictions_total")
 	})
+	for _, state := range []simulator.PoolState{simulator.PoolRunning, simulator.PoolHibernated} {
+		simulate(t, "are evicted from a Node at rest, "+string(state), func(w *world) {
+			w.pool(state, 1)
+			id := w.awaitResting(1, time.Minute)[0]
+			time.Sleep(time.Hour)
+			pod := workload.Pod("job", smallPod)
+			pod.Spec.NodeName, pod.Spec.Tolerations = w.node(id).Name, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+			w.create(pod)
+			time.Sleep(6 * time.Minute)
+			w.expectTold("EvictedFromPool", "default/job")
+		})
+	}
 	simulate(t, "are spared by a budget, which cannot hold the instance for ever", func(w *world) {
 		slipOn(w, workload.StatefulSet("web", 1, smallPod), workload.Budget("web", 1))
 		w.start()
@@ -205,4 +217,15 @@ func TestFencesComeOffNodesThatLeaveOurCare(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAPoolNodeUnderDiskPressureIsLeftOutOfClusterHealth(t *testing.T) {
+	simulate(t, "running", func(w *world) {
+		w.pool(simulator.PoolRunning, 1)
+		id := w.awaitResting(1, time.Minute)[0]
+		w.editNode(id, func(node *corev1.Node) {
+			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: corev1.TaintNodeDiskPressure, Effect: corev1.TaintEffectNoSchedule})
+		})
+		w.await("the taint", time.Second, func() bool { return cluster.HasTaint(w.node(id), cluster.ToBeDeletedTaint) })
+	})
 }

@@ -45,7 +45,7 @@ func (c *controller) syncGroup(_ context.Context, name string) (time.Duration, e
 			c.nodeQueue.Add(v.node.Name)
 		}
 	}
-	if runsPool(old.last) != runsPool(g) || (runsPool(g) && !maps.Equal(old.last.Tags, g.Tags)) {
+	if g == nil || runsPool(old.last) != runsPool(g) || (runsPool(g) && !maps.Equal(old.last.Tags, g.Tags)) {
 		c.lessons.Add(name)
 		c.pages.Add(name)
 	}
@@ -55,6 +55,7 @@ func (c *controller) syncGroup(_ context.Context, name string) (time.Duration, e
 	switch {
 	case g == nil:
 		delete(c.groups, name)
+		delete(c.failedStarts, name)
 	case !lacksInstances(g):
 		c.groups[name] = watched{last: g}
 	default:
@@ -95,6 +96,7 @@ func (c *controller) noteStart(v view, t *tracked, before history) {
 	kind, reason := "cold", "ColdStart"
 	if before.Warm {
 		kind, reason = "warm", "WarmStart"
+		delete(c.failedStarts, v.group.Name)
 	}
 	message := fmt.Sprintf("Instance %s of group %s is ready for pods after a %s start", v.id, v.group.Name, kind)
 	if !t.requestedAt.IsZero() {
@@ -141,8 +143,11 @@ func (c *controller) findBirths(ctx context.Context, group string) error {
 // syncLesson learns which images the group uses.
 func (c *controller) syncLesson(ctx context.Context, group string) (time.Duration, error) {
 	g := c.Fleet.Snapshot().Group(group)
-	if !runsPool(g) || !g.Settings.WarmPool.PrePullLearn {
+	if g == nil || !g.Settings.WarmPool.Enabled || !g.Settings.WarmPool.PrePullLearn {
 		return 0, c.catalog.Forget(ctx, group)
+	}
+	if !runsPool(g) {
+		return 0, nil // Users delete a pool and make it again to renew it.
 	}
 	sample, newest := c.sampleOf(group)
 	if len(sample) == 0 {

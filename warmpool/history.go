@@ -9,8 +9,6 @@ import (
 	"github.com/warmscaler/warmscaler/internal/cluster"
 )
 
-const warmedPending cloud.LifecycleState = "Warmed:Pending"
-
 // longestLag is how far behind Auto Scaling's replies are assumed to be at worst.
 const longestLag = 10 * time.Second
 
@@ -104,7 +102,7 @@ func (h history) stageAt(s sighting) stage {
 		return resting
 	case s.state.InPool() && h.Stage == "" && wasDrained(s.node) && !isFenced(s.node):
 		return returning
-	case s.state == warmedPending && (h.Stage == "" || h.Stage == launching):
+	case s.state == cloud.WarmedPending && (h.Stage == "" || h.Stage == launching):
 		return launching
 	case s.state.InPool() && (h.Stage == "" || h.Stage == launching || h.Stage == warming):
 		return warming

@@ -25,7 +25,6 @@ type chores struct {
 	completed           bool
 
 	sweep pace
-	swept bool
 	// intrudedAt is since when sweeps have been finding workloads.
 	intrudedAt time.Time
 
@@ -79,8 +78,12 @@ func (c *controller) tend(ctx context.Context, v view, ch *chores) (time.Duratio
 		return c.replaceStranded(ctx, v, ch)
 	}
 	ch.lostAt = time.Time{}
-	if v.state == cloud.WarmedRunning && (!ch.swept || !ch.intrudedAt.IsZero()) {
+	switch {
+	case v.state.Warm():
 		return c.sweepIfDue(ctx, v, ch)
+	case v.state == cloud.InService:
+		// It meets the hook again if it is put on standby and brought back.
+		ch.release, ch.letGoAt, ch.completed, ch.warned = pace{}, time.Time{}, false, false
 	}
 	return 0, nil
 }

@@ -16,6 +16,9 @@ import (
 	"github.com/warmscaler/warmscaler/warmpool/prepull"
 )
 
+// restingSweepEvery finds the pods that tolerate every fence.
+const restingSweepEvery = 5 * time.Minute
+
 // sweepIfDue sweeps a fenced Node at a slowing pace: the scheduler can still
 // bind a pod just after the fence, and seldom later.
 func (c *controller) sweepIfDue(ctx context.Context, v view, ch *chores) (again time.Duration, err error) {
@@ -23,7 +26,9 @@ func (c *controller) sweepIfDue(ctx context.Context, v view, ch *chores) (again 
 		return 0, nil // An evicted pod would come straight back.
 	}
 	if ch.sweep.due() {
-		err = c.sweep(ctx, v, ch)
+		if err = c.sweep(ctx, v, ch); err == nil && v.state.Warm() && ch.intrudedAt.IsZero() {
+			ch.sweep.next = time.Now().Add(restingSweepEvery)
+		}
 	}
 	return ch.sweep.wait(), err
 }
@@ -39,7 +44,7 @@ func (c *controller) sweep(ctx context.Context, v view, ch *chores) error {
 		return err
 	}
 	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !intrudes(pod) })
-	if ch.swept = true; len(pods) == 0 {
+	if len(pods) == 0 {
 		ch.intrudedAt = time.Time{}
 		return nil
 	}

@@ -93,7 +93,7 @@ func (c *controller) delay(ctx context.Context, v view) time.Duration {
 	ctx, cancel := context.WithTimeout(ctx, confirmWithin)
 	defer cancel()
 	switch fresh, _ := c.Lookups.Membership(ctx, v.id); {
-	case fresh.State.InPool():
+	case fresh.State.InPool(), fresh.State.Terminating():
 		return time.Second // It was an old reply that showed it in service.
 	case early && fresh.State != cloud.InService:
 		return followEvery

@@ -144,6 +144,16 @@ func TestImagesAreLearned(t *testing.T) {
 		w.expectPulled(id, app, "redis", named)
 		w.expectTold("PrePullIncomplete", private)
 	})
+	simulate(t, "and outlast the pool", func(w *world) {
+		teach(w, simulator.PoolStopped)
+		pool := w.aws.Group(ci).Pool
+		w.aws.UpdateGroup(ci, func(g *simulator.Group) { g.Pool = nil })
+		time.Sleep(5 * time.Minute)
+		w.aws.UpdateGroup(ci, func(g *simulator.Group) { g.Pool = &simulator.WarmPool{State: pool.State, MaxPrepared: new(0)} })
+		time.Sleep(time.Minute)
+		w.prepare(1)
+		w.expectPulled(w.awaitResting(1, 2*time.Minute)[0], app, redis)
+	})
 	simulate(t, "less the swap file", func(w *world) {
 		w.expectPulled(teach(w, simulator.PoolHibernated), redis)
 	})

@@ -212,6 +212,21 @@ func TestStrandedInstances(t *testing.T) {
 		w.grow(1)
 		w.expectTold("StrandedInstanceReplaced", id)
 	})
+	simulate(t, "where every warm start fails, the group still gets a node", func(w *world) {
+		w.kubelets.Configure(ci, func(m *nodes.Machine) {
+			if m.Instance.Boots > 1 {
+				m.RegisterAfter = 24 * time.Hour
+			}
+		})
+		w.poolOf(simulator.Group{Pool: &simulator.WarmPool{State: simulator.PoolStopped}}, 0)
+		w.aws.UpdateGroup(ci, func(g *simulator.Group) { g.Pool = simulator.FixedPool(simulator.PoolStopped, 1) })
+		w.awaitResting(1, time.Minute)
+		time.Sleep(10 * time.Second)
+		w.must(w.fleet.Increase(w.Context(), ci, 1))
+		w.await("a cold node", 17*time.Minute, func() bool { return len(w.serving()) == 1 })
+		w.expectTold("WarmStartsFail", "kubelet")
+		w.awaitResting(1, 40*time.Minute)
+	})
 	for name, mislead := range map[string]func(*world){
 		"a stalled watch": func(w *world) { w.client.FreezeWatches() },
 		"an API outage":   func(w *world) { w.client.CutOff() },

@@ -15,9 +15,15 @@ import (
 	"github.com/warmscaler/warmscaler/nodegroups"
 )
 
-// leastPatience keeps a short register timeout, set to fill a pool quickly, from
-// costing every instance that leaves it.
-const leastPatience = 2 * time.Minute
+const (
+	// leastPatience keeps a short register timeout, set to fill a pool quickly, from
+	// costing every instance that leaves it.
+	leastPatience = 2 * time.Minute
+	// secondLookAfter paces the checks on an instance that only seemed stranded.
+	secondLookAfter = time.Minute
+	// brokenAfter is how many warm starts must fail in a row for the pool to be at fault.
+	brokenAfter = 2
+)
 
 // patience is how long the Node of an instance from the pool gets to come back.
 func patience(g *nodegroups.Group) time.Duration {
@@ -57,14 +63,14 @@ func (c *controller) replaceStranded(ctx context.Context, v view, ch *chores) (t
 	// A stalled watch looks just the same.
 	node, err := c.Client.CoreV1().Nodes().Get(ctx, v.Node, metav1.GetOptions{})
 	if err == nil && !isUseless(node) {
-		return warnAfter, nil
+		return secondLookAfter, nil
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return 0, fmt.Errorf("confirm that Node %s has gone: %w", v.Node, err)
 	}
 	fresh, err := c.Lookups.Membership(ctx, v.id)
 	if err != nil || fresh.State != v.state {
-		return warnAfter, err
+		return secondLookAfter, err
 	}
 	return 0, c.replace(ctx, v, ch)
 }
@@ -84,6 +90,26 @@ func (c *controller) replace(ctx context.Context, v view, ch *chores) error {
 	ch.replaced = true
 	c.Metrics.replacement.Inc()
 	c.Events.Group(v.group.Name, cluster.Warning, "StrandedInstanceReplaced", fmt.Sprintf(
-		"Terminated instance %s (%s): its Node %s has been missing or unready for %s", v.id, v.state, v.Node, patience(v.group)))
+		"Terminated instance %s (%s): its Node %s has not come back", v.id, v.state, v.Node))
+	if v.Stage == joining && c.noteFailedStart(v.group.Name) == brokenAfter {
+		c.Events.Group(v.group.Name, cluster.Warning, "WarmStartsFail",
+			"Instances from the pool do not rejoin the cluster. New ones are kept out of it for as long as may be, so that AWS launches cold. "+
+				"Check that the kubelet starts on every boot")
+	}
 	return nil
+}
+
+func (c *controller) noteFailedStart(group string) (inARow int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.failedStarts[group]++
+	return c.failedStarts[group]
+}
+
+// startsFail reports whether the pool's instances are no use. AWS would go on
+// replacing each with another from the pool, which it refills in time.
+func (c *controller) startsFail(group string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.failedStarts[group] >= brokenAfter
 }

@@ -33,6 +33,9 @@ func (c *controller) warm(ctx context.Context, v view, ch *chores) (time.Duratio
 		if again := sooner(booting, pulling); again > 0 {
 			return sooner(again, nextSweep, left), sweepErr
 		}
+		if c.startsFail(v.group.Name) {
+			return sooner(secondLookAfter, nextSweep, left), sweepErr
+		}
 		// The last look before the instance is stopped under whatever it runs.
 		if err := c.sweep(ctx, v, ch); err != nil || (!ch.intrudedAt.IsZero() && now.Sub(ch.intrudedAt) < evictFor) {
 			return 2 * time.Second, err

@@ -86,6 +86,20 @@ func TestLaunchesIntoServicePassAtOnce(t *testing.T) {
 	}
 }
 
+func TestEveryExitFromStandbyPassesAtOnce(t *testing.T) {
+	simulate(t, "stopped", func(w *world) {
+		w.pool(simulator.PoolStopped, 0)
+		id := w.grow(1)[0]
+		for range 2 {
+			time.Sleep(time.Minute)
+			w.must(w.aws.EnterStandby(id, true))
+			time.Sleep(time.Minute)
+			w.must(w.aws.ExitStandby(id))
+			w.await("the node to serve", 15*time.Second, func() bool { return len(w.serving()) == 1 })
+		}
+	})
+}
+
 // https://github.com/kubernetes/kops/issues/16582
 func TestAnotherLaunchingHookIsReportedAndLeftAlone(t *testing.T) {
 	for _, state := range poolStates {

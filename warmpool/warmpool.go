@@ -9,9 +9,9 @@
 // is kept, since its kubelet will not.
 //
 // Every step is worked out afresh from the snapshot, the Nodes and the [Ledger],
-// so a restart at any point changes nothing. No pod is evicted, no Node deleted
-// and no instance replaced on the snapshot's word alone. Capacity is the
-// fleet's business, and draining a returning node is termination's.
+// so a restart costs only time. No pod is evicted, no Node deleted and no
+// instance replaced on the snapshot's word alone. Capacity is the fleet's
+// business, and draining a returning node is termination's.
 package warmpool
 
 import (
@@ -100,6 +100,8 @@ type controller struct {
 	groups    map[string]watched
 	instances map[cloud.InstanceID]*tracked
 	strangers map[string]stranger
+	// failedStarts counts each group's warm starts that have failed in a row.
+	failedStarts map[string]int
 }
 
 // Run looks after the warm pools until ctx ends. Only the leader may call it.
@@ -140,6 +142,7 @@ func newController(cfg Config) *controller {
 		groups:        map[string]watched{},
 		instances:     map[cloud.InstanceID]*tracked{},
 		strangers:     map[string]stranger{},
+		failedStarts:  map[string]int{},
 	}
 }
 

@@ -47,6 +47,7 @@ const (
 	PendingWait           LifecycleState = "Pending:Wait"
 	InService             LifecycleState = "InService"
 	TerminatingWait       LifecycleState = "Terminating:Wait"
+	WarmedPending         LifecycleState = "Warmed:Pending"
 	WarmedPendingWait     LifecycleState = "Warmed:Pending:Wait"
 	WarmedTerminatingWait LifecycleState = "Warmed:Terminating:Wait"
 	WarmedStopped         LifecycleState = "Warmed:Stopped"

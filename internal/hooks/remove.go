@@ -67,7 +67,7 @@ func releaseLaunches(ctx context.Context, client *cloud.Client, group, hook stri
 		if err != nil && !errors.Is(err, cloud.ErrNoAction) {
 			return false, err
 		}
-		busy = busy || err == nil || i.State == cloud.Pending || i.State == "Warmed:Pending"
+		busy = busy || err == nil || i.State == cloud.Pending || i.State == cloud.WarmedPending
 	}
 	return busy, nil
 }

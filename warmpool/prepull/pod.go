@@ -14,7 +14,7 @@ import (
 const InstanceLabel = "warmscaler/prepull"
 
 const (
-	// absent names a ConfigMap and a program that do not exist.
+	// absent names a ConfigMap, a Secret and a program that do not exist.
 	absent = "warmscaler-never-runs"
 	nobody = 65534
 
@@ -46,7 +46,10 @@ func (j Job) pods() []*corev1.Pod {
 		pods = append(pods, pod)
 	}
 	if len(j.Learned) > 0 {
-		pods = append(pods, j.pod(learned, j.Learned))
+		pod := j.pod(learned, j.Learned)
+		// A pod that names no secret is given those of its service account.
+		pod.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: absent}}
+		pods = append(pods, pod)
 	}
 	return pods
 }

@@ -26,7 +26,7 @@ import (
 )
 
 // retryFor lets the kubelet try a named image three times, at its own back-off.
-// A learned image gets one try: it may need a secret that we do not give it.
+// A learned image is not waited for again: it may need a secret that we do not give it.
 const retryFor = time.Minute
 
 var restricted = map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}
@@ -85,7 +85,7 @@ func NewPuller(client kubernetes.Interface, namespace string) *Puller {
 // Run calls changed for each instance whose pods change, until ctx ends.
 func (p *Puller) Run(ctx context.Context, changed func(cloud.InstanceID)) {
 	// Users need the namespace for their secrets. If it cannot be made, the first job says why.
-	limited, cancel := context.WithTimeout(ctx, retryFor)
+	limited, cancel := context.WithTimeout(ctx, time.Minute)
 	_ = cluster.EnsureNamespace(limited, p.client, p.namespace, restricted)
 	cancel()
 

@@ -84,7 +84,8 @@ func TestAPodOfNearlyNominalMemoryGoesStraightToTheLargerGroup(t *testing.T) {
 	checkLaunches(t, c, ca, map[string]int{"16-gib": 1})
 }
 
-// https://github.com/kubernetes/autoscaler/issues/1869, and /3845 for the volume's zone label.
+// https://github.com/kubernetes/autoscaler/issues/1869
+// https://github.com/kubernetes/autoscaler/issues/3845
 func TestDiskAndZoneNeedNoTags(t *testing.T) {
 	c := clusterOfGroups(t, simulator.Group{Name: "g", Spec: &simulator.LaunchSpec{BlockDevices: simulator.RootVolume(100)}})
 	volume, claim := workload.Volume("data", "us-east-1a")

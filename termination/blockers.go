@@ -37,8 +37,8 @@ type blockers struct {
 
 func (b blockers) none() bool { return len(b.pods) == 0 && len(b.volumes) == 0 }
 
-// findBlockers sorts out the pods and attachments of a node that began to leave at since.
-func findBlockers(ctx context.Context, client kubernetes.Interface, pods []*corev1.Pod, attached []attachments.Attachment, since time.Time) (b blockers, err error) {
+// sortBlockers sorts out the pods and attachments of a node that began to leave at since.
+func sortBlockers(ctx context.Context, client kubernetes.Interface, pods []*corev1.Pod, attached []attachments.Attachment, since time.Time) (b blockers, err error) {
 	var staying []*corev1.Pod
 	for _, pod := range slices.SortedFunc(slices.Values(pods), byName) {
 		switch {

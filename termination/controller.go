@@ -147,7 +147,7 @@ func (t *term) visit(ctx context.Context, id cloud.InstanceID) {
 	t.mu.Lock()
 	i := t.instances[id]
 	if i == nil {
-		i = &instance{term: t, id: id}
+		i = &instance{term: t, id: id, facts: facts{settings: defaultSettings}}
 		t.instances[id] = i
 		t.metrics.tracked.Inc()
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -176,6 +177,41 @@ func TestADeletedNodeStaysUntilItsInstanceIsDown(t *testing.T) {
 		w.awaitNodeGone(h, 3*time.Minute)
 		w.expect(w.AWS.Instance(h.id).EC2State == simulator.EC2Terminated, "the Node went while its instance was %s", w.AWS.Instance(h.id).EC2State)
 		w.expect(w.AWS.Group(group).Desired == 2 && len(w.AWS.Departures()) == 1, "more than that instance was lost")
+	})
+}
+
+func TestADaemonSetsVolumeBringsNoNodeBackAgainAndAgain(t *testing.T) {
+	simulate(t, setup{group: simulator.Group{Desired: 1}}, func(w *world) {
+		h := w.oldest()
+		volume, claim := workload.Volume("logs", zone)
+		agent := workload.DaemonSet("agent", nil)
+		agent.Spec.Template.Spec.Tolerations = tolerateAll
+		workload.Mount(&agent.Spec.Template.Spec, claim.Name)
+		w.Create(volume, claim, agent)
+		w.within(time.Minute, "logs is attached", func() bool { return len(w.volumesOn(h.name)) == 1 })
+		var created atomic.Int32
+		w.replica.Kube.AfterWrite(func(r kube.Request) error {
+			if r.Verb == "create" && r.Resource == "nodes" {
+				created.Add(1)
+			}
+			return nil
+		})
+		w.terminate(h)
+		time.Sleep(3 * time.Minute)
+		w.expect(created.Load() <= 1 && w.node(h) == nil, "%d stand-ins, and the Node is %v", created.Load(), w.node(h))
+	})
+}
+
+func TestAnOptedOutGroupStaysSoWhenItIsNoLongerDiscovered(t *testing.T) {
+	simulate(t, setup{group: tagged("termination", "false")}, func(w *world) {
+		h := w.database()
+		w.AWS.UpdateGroup(group, func(g *simulator.Group) { g.Tags = map[string]string{"warmscaler/termination": "false"} })
+		for range 90 {
+			time.Sleep(time.Second)
+			if node := w.node(h); nodemarks.Has(node, nodemarks.Termination) {
+				t.Fatalf("the Node is marked: %v", node.Annotations)
+			}
+		}
 	})
 }
 

@@ -124,7 +124,7 @@ func (i *instance) findBlockers(ctx context.Context, confirm bool) (b blockers, 
 			return b, err
 		}
 	}
-	if b, err = findBlockers(ctx, i.cfg.Client, pods, i.attached, i.departure.Since); err != nil || !b.none() || !confirm {
+	if b, err = sortBlockers(ctx, i.cfg.Client, pods, i.attached, i.departure.Since); err != nil || !b.none() || !confirm {
 		return b, err
 	}
 	if cached {
@@ -136,7 +136,7 @@ func (i *instance) findBlockers(ctx context.Context, confirm bool) (b blockers, 
 	if err != nil {
 		return b, err
 	}
-	return findBlockers(ctx, i.cfg.Client, pods, attached, i.departure.Since)
+	return sortBlockers(ctx, i.cfg.Client, pods, attached, i.departure.Since)
 }
 
 func (i *instance) freshVolumes(ctx context.Context) ([]attachments.Attachment, error) {

@@ -93,7 +93,8 @@ func (i *instance) observe(news tip) bool {
 	} else if i.groupName == "" && i.departure != nil {
 		i.groupName = i.departure.Group
 	}
-	i.group, i.state, i.settings = snapshot.Group(i.groupName), listed.State, defaultSettings
+	i.group, i.state = snapshot.Group(i.groupName), listed.State
+	// A group that is no longer discovered keeps its settings: it may have opted out.
 	if i.group != nil {
 		i.settings = i.group.Settings.Termination
 	}
@@ -125,7 +126,10 @@ func (i *instance) observeNode() {
 		i.doubtMachine()
 	}
 	i.node, i.lastNode = node, node
-	if stored := departureOf(node); stored != nil || i.saved {
+	switch stored := departureOf(node); {
+	case stored != nil && i.departure != nil && i.departure.Since.After(stored.Since):
+		// Ours is yet to be saved. Made anew on each pass, it would never reach its deadline.
+	case stored != nil || i.saved:
 		i.setDeparture(stored)
 		i.saved = stored != nil
 	}

@@ -24,8 +24,8 @@ type machineWatch struct {
 	since, next time.Time
 	// tippedAt is when the queue last reported a change of state.
 	tippedAt time.Time
-	// tainted is set once the node has been declared out of service.
-	tainted bool
+	// seenTo is set once the node has been declared out of service, or found to need no such thing.
+	seenTo bool
 }
 
 // doubtMachine has EC2 asked again at once, unless its last word was final.
@@ -58,14 +58,14 @@ func (i *instance) suspect() bool {
 
 // orphanedVolumes reports whether the Node has gone and left attachments behind.
 func (i *instance) orphanedVolumes() bool {
-	return i.settings.Enabled && i.hasVolumes && !i.machine.tainted && i.cfg.Nodes.Get(i.lastNode.Name) == nil
+	return i.settings.Enabled && i.hasVolumes && !i.machine.seenTo && i.cfg.Nodes.Get(i.lastNode.Name) == nil
 }
 
 // checkMachine asks EC2 about a suspect instance, when that is due.
 func (i *instance) checkMachine(ctx context.Context) (err error) {
 	m := &i.machine
 	if !i.suspect() {
-		*m = machineWatch{tainted: m.tainted && (i.node == nil || i.dying())}
+		*m = machineWatch{seenTo: m.seenTo && (i.node == nil || i.dying())}
 		if !i.dying() {
 			i.power, i.powerAt, i.remains = "", time.Time{}, remainsUnknown
 		}

@@ -51,18 +51,19 @@ func (i *instance) clearNode(ctx context.Context) error {
 	case i.hasVolumes:
 		i.remains = remainsSome
 	}
-	// The patch proves that the Node is still the one that we judged.
+	// Where it changes the marks, the patch proves that the Node is still the one that we judged.
 	if err := i.mark(ctx); err != nil || !i.down() {
 		return errors.Join(unknown, err)
 	}
 	if i.remains == remainsNone && i.power == cloud.MachineTerminated {
+		i.machine.seenTo = true // A DaemonSet's volume stays attached, and calls for no stand-in.
 		return i.deleteNode(ctx)
 	}
 	if i.remains != remainsSome {
 		return unknown
 	}
-	if !i.machine.tainted {
-		i.machine.tainted = true
+	if !i.machine.seenTo {
+		i.machine.seenTo = true
 		i.metrics.rescues.Inc()
 		left := blockers{pods: pods, volumes: volumes}.describe(func(*corev1.Pod) string { return "" })
 		i.tell(cluster.Warning, "InstanceDown", fmt.Sprintf("EC2 reports the instance %s. Declared the node out of service, to free %s", i.power, enumerate(left)))

@@ -60,6 +60,18 @@ func TestAReusedInstanceComesBackSchedulable(t *testing.T) {
 	}
 }
 
+func TestASecondDepartureThatCannotBeSavedStillEnds(t *testing.T) {
+	simulate(t, setup{group: reusing(simulator.PoolRunning, tagged())}, func(w *world) {
+		h := w.database()
+		w.scaleIn(h)
+		w.released(h, time.Minute)
+		w.awaitState(h, time.Minute, simulator.State.AtRest)
+		w.replica.Kube.Forbid("patch", "nodes")
+		w.AWS.UpdateGroup(group, func(g *simulator.Group) { g.Pool = &simulator.WarmPool{State: simulator.PoolRunning, MaxPrepared: new(0)} })
+		w.within(2*time.Minute, "the instance goes", func() bool { return w.AWS.Instance(h.id).EC2State == simulator.EC2Terminated })
+	})
+}
+
 func TestWithTheWarmPool(t *testing.T) {
 	for _, state := range []simulator.PoolState{simulator.PoolStopped, simulator.PoolRunning, simulator.PoolHibernated} {
 		t.Run(string(state), func(t *testing.T) {

@@ -75,7 +75,7 @@ func Holds(ctx context.Context, client kubernetes.Interface, snapshot *nodegroup
 				return err
 			}
 			drivers := snapshot.Group(hold.Group).Settings.Termination.VolumeDrivers
-			b, err := findBlockers(ctx, client, pods, attachments.OfDrivers(attached[hold.Node], drivers), since)
+			b, err := sortBlockers(ctx, client, pods, attachments.OfDrivers(attached[hold.Node], drivers), since)
 			holds[n].WaitingFor = b.describe(budgets.blocking)
 			return err
 		})

@@ -11,6 +11,8 @@ HELM_VERSION := 4.2.0
 
 tools := .tools
 golangci_lint := $(tools)/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
+# A shared cache gives findings the paths of another checkout, which no exclusion matches.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/$(tools)/lint-cache
 buf := $(tools)/buf-$(BUF_VERSION)/bin/buf
 protoc_bin := $(tools)/protoc-$(PROTOC_GEN_GO_VERSION)-$(PROTOC_GEN_GO_GRPC_VERSION)
 protoc_plugins := $(protoc_bin)/protoc-gen-go $(protoc_bin)/protoc-gen-go-grpc

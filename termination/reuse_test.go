@@ -67,7 +67,9 @@ func TestASecondDepartureThatCannotBeSavedStillEnds(t *testing.T) {
 		w.released(h, time.Minute)
 		w.awaitState(h, time.Minute, simulator.State.AtRest)
 		w.replica.Kube.Forbid("patch", "nodes")
-		w.AWS.UpdateGroup(group, func(g *simulator.Group) { g.Pool = &simulator.WarmPool{State: simulator.PoolRunning, MaxPrepared: new(0)} })
+		w.AWS.UpdateGroup(group, func(g *simulator.Group) {
+			g.Pool = &simulator.WarmPool{State: simulator.PoolRunning, MaxPrepared: new(0)}
+		})
 		w.within(2*time.Minute, "the instance goes", func() bool { return w.AWS.Instance(h.id).EC2State == simulator.EC2Terminated })
 	})
 }

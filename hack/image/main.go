@@ -28,12 +28,12 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(result)
+	fmt.Fprintln(os.Stdout, result)
 }
 
 func run(ctx context.Context, binaries []string, tag, file, repository string) (string, error) {
 	if len(binaries) == 0 || (file == "") == (repository == "") {
-		return "", errors.New("usage: image [-tag TAG] (-file PATH | -push REPOSITORY) BINARY...")
+		return "", errors.New("usage: image [-tag TAG] (-file PATH | -push REPOSITORY) BINARY [BINARY]")
 	}
 	index, err := newIndex(binaries)
 	if err != nil {
